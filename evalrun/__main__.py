@@ -1,0 +1,3 @@
+from evalrun.cli.app import main
+
+main()

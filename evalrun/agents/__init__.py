@@ -1,0 +1,1 @@
+"""One adapter per way of reaching an agent, each yielding the same transcript."""

@@ -1,0 +1,1 @@
+"""Types, fingerprints, statistics and the gate. No I/O and no clock."""

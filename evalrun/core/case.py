@@ -1,0 +1,103 @@
+"""A golden case, as its file describes it."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+
+from evalrun.core.checks import Check
+from evalrun.core.results import Kind
+from evalrun.core.values import Json, JsonObject, Model, Texts, folded, listed, typed
+
+MAX_REPEATS = 1000
+Checks = Annotated[tuple[Check, ...], BeforeValidator(listed)]
+Reason = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class Message(Model):
+    role: Annotated[Literal["system", "developer", "user", "assistant"], BeforeValidator(folded)]
+    content: str
+
+
+class CaseInput(Model):
+    """What the agent is sent. Any further key goes to the agent and the judge."""
+
+    model_config = ConfigDict(extra="allow")
+
+    user_message: str | None = None
+    previous_messages: tuple[str | Message, ...] = ()
+
+    @property
+    def history(self) -> list[dict[str, str]]:
+        """`previousMessages` as role and content: bare strings are user and assistant in turn."""
+        return [
+            {"role": ("user", "assistant")[index % 2], "content": message}
+            if isinstance(message, str)
+            else message.model_dump()
+            for index, message in enumerate(self.previous_messages)
+        ]
+
+    @property
+    def extras(self) -> dict[str, Any]:
+        return {key: typed(value) for key, value in (self.model_extra or {}).items()}
+
+    def as_written(self) -> dict[str, Any]:
+        """The input as JSON, with only the keys that the case gave."""
+        return self.model_dump(mode="json", by_alias=True, exclude_unset=True) | self.extras
+
+
+class Turn(Model):
+    user_message: str
+    expected_behavior: str = ""
+    checks: Checks = ()
+
+
+class DirectToolCall(Model):
+    """Calls one tool of the MCP server, with no model in between."""
+
+    name: str
+    arguments: JsonObject = Field(default_factory=dict)
+
+
+class Case(Model):
+    id: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+    description: str = ""
+    kind: Annotated[Kind, BeforeValidator(folded)] = "normal"
+    tags: Texts = ()
+    input: CaseInput = Field(default_factory=CaseInput)
+    turns: tuple[Turn, ...] = Field(
+        (), description="A conversation. `input` may then hold context, but no userMessage."
+    )
+    call_tool: DirectToolCall | None = None
+    tool_results: dict[str, Json] = Field(default_factory=dict, description="Canned replies, by tool name.")
+    expected_behavior: str = ""
+    rubric: str | None = Field(None, description="A rubric's id, or an inline instruction (text with spaces).")
+    thresholds: dict[str, float] = Field(default_factory=dict)
+    checks: Checks = ()
+    repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS)] | None = None
+    pass_rate: Annotated[float, Field(gt=0, le=1)] = 0.8
+    max_drop: Annotated[float, Field(ge=0)] | None = None
+    expected_failure: Reason | None = None
+    retired: Reason | None = None
+
+    @property
+    def has_checks(self) -> bool:
+        return bool(self.checks) or any(turn.checks for turn in self.turns)
+
+    @property
+    def all_checks(self) -> list[Check]:
+        return [*self.checks, *(check for turn in self.turns for check in turn.checks)]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        asks = [self.input.user_message is not None, bool(self.turns), self.call_tool is not None]
+        if sum(asks) > 1:
+            raise ValueError("give only one of input.userMessage, turns and callTool")
+        if not any(asks) and not self.input.model_extra:
+            raise ValueError("the case has no input; add input.userMessage, turns or callTool")
+        if self.rubric is None and not self.has_checks and not self.retired:
+            raise ValueError("the case has neither a rubric nor a check, so it could never fail; add one")
+        if self.rubric is None and self.thresholds:
+            raise ValueError("thresholds need a rubric to score against; add one, or remove the thresholds")
+        if self.kind == "safety" and self.expected_failure:
+            raise ValueError("a safety case cannot have expectedFailure; mend the agent, or retire the case")
+        return self

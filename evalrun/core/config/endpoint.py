@@ -1,0 +1,57 @@
+"""Settings shared by everything that evalrun calls."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+
+from evalrun.core.values import JsonObject, Model, folded
+
+ModelProtocol = Literal["openai-chat", "openai-responses", "anthropic"]
+
+
+class Limits(Model):
+    concurrency: PositiveInt | None = None
+    requests_per_minute: PositiveFloat | None = None
+    tokens_per_minute: PositiveFloat | None = None
+
+
+class Tls(Model):
+    ca: str | None = Field(None, description="A PEM file of private authorities, trusted beside the usual ones.")
+    cert: str | None = Field(None, description="A PEM client certificate.")
+    key: str | None = Field(None, description="Its private key, unless the certificate file holds it.")
+
+
+class Price(Model):
+    """US dollars per million tokens."""
+
+    input: Annotated[float, Field(ge=0)]
+    output: Annotated[float, Field(ge=0)]
+    cached_input: Annotated[float, Field(ge=0)] | None = None
+
+
+class Endpoint(Model):
+    headers: dict[str, str] = Field(default_factory=dict)
+    timeout: PositiveFloat = Field(60, description="Seconds for a whole attempt.")
+    retries: Annotated[int, Field(ge=0, le=20)] = 4
+    max_reply_megabytes: PositiveFloat = 16
+    limits: Limits = Field(default_factory=Limits)
+    tls: Tls = Field(default_factory=Tls)
+    proxy: str | None = None
+    token_command: str | None = Field(None, description="A shell command that prints a bearer token.")
+
+
+class ModelEndpoint(Endpoint):
+    """An endpoint that may speak a model provider's protocol."""
+
+    model: str | None = None
+    base_url: str | None = Field(None, description="Default: the protocol's own provider.")
+    api_key_env: str | None = Field(None, description="Default: the provider's usual name, for its own host only.")
+    max_tokens: PositiveInt | None = None
+    stream: bool = False
+    params: JsonObject = Field(default_factory=dict, description="Added to each request as they are.")
+    price: Price | None = None
+
+
+class JudgeModel(ModelEndpoint):
+    protocol: Annotated[ModelProtocol, BeforeValidator(folded)] = "openai-chat"
+    timeout: PositiveFloat = Field(180, description="Seconds for a whole attempt.")

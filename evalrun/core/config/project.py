@@ -1,0 +1,34 @@
+"""The whole of evalrun.yaml."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from evalrun.core.case import MAX_REPEATS
+from evalrun.core.config.agent import AgentConfig
+from evalrun.core.config.gate import GatePolicy
+from evalrun.core.config.judge import JudgeConfig
+from evalrun.core.values import Model, folded
+
+MAX_CONCURRENCY = 4096
+
+
+def _concurrency(value: Any) -> Any:
+    value = folded(value)
+    if value == "auto" or (str(value).isdecimal() and 1 <= int(value) <= MAX_CONCURRENCY):
+        return value
+    raise ValueError(f"must be auto, or a whole number from 1 to {MAX_CONCURRENCY}")
+
+
+class Config(Model):
+    agent: AgentConfig = Field(default_factory=AgentConfig)
+    agents: dict[str, AgentConfig] = Field(default_factory=dict, description="Variants, each laid over `agent`.")
+    judge: JudgeConfig = Field(default_factory=JudgeConfig)
+    judges: dict[str, JudgeConfig] = Field(default_factory=dict, description="Judges that a rubric may name.")
+    cases: str | None = Field(None, description="Default: cases, or else tests/golden.")
+    rubrics: str | None = Field(None, description="Default: rubrics, here or inside or beside the cases.")
+    baselines: str = "baselines"
+    repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS)] = 3
+    max_repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS)] = 12
+    concurrency: Annotated[Literal["auto"] | int, BeforeValidator(_concurrency)] = "auto"
+    gate: GatePolicy = Field(default_factory=GatePolicy)

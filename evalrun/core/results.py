@@ -1,0 +1,105 @@
+"""What was measured. A run and a baseline have this same shape, so any two can be compared."""
+
+from typing import Any, Literal
+
+from msgspec import field
+
+from evalrun.core.transcript import Record, Transcript, Usage
+
+Kind = Literal["normal", "safety"]
+OVERALL, SAFETY = "overall", "safety"
+DEFAULT_SCALE = (0.0, 10.0)
+
+
+class Sample(Record):
+    """The numbers of one repeat. Its texts are in `Evidence`, and stay on disk until a report asks."""
+
+    repeat: int  # from 1
+    scores: dict[str, float] = field(default_factory=dict)  # by criterion, with "overall"; empty if not graded
+    checks_passed: bool | None = None  # None: the case has no checks, or they could not run
+    error: str | None = None  # set when the sample is lost; a failed check still stands if only the judge failed
+    batch: int = 0  # 0 for the planned repeats, then the number of the follow-up batch
+    filtered: bool = False
+    seconds: float | None = None
+    first_token_seconds: float | None = None
+    agent: Usage | None = None
+    judge: Usage | None = None
+
+
+class CaseFingerprint(Record, frozen=True):
+    input: str
+    expected_behavior: str
+    checks: str
+
+
+class CaseResult(Record):
+    """One case: what it was held to, and its samples in order of repeat."""
+
+    id: str
+    kind: Kind
+    fingerprint: CaseFingerprint
+    rubric: str | None = None
+    scale: tuple[float, float] = DEFAULT_SCALE
+    thresholds: dict[str, float] = field(default_factory=dict)  # defaults merged in, on the rubric's scale
+    has_checks: bool = False
+    pass_rate: float = 0.8
+    max_drop: float | None = None  # the case's own, on its scale
+    expected_failure: str | None = None
+    tags: tuple[str, ...] = ()
+    description: str = ""
+    file: str = ""  # relative to the config
+    line: int = 0
+    repeats: int = 0  # planned at the start
+    planned: int = 0  # with follow-ups; a sample that is planned but absent is lost
+    samples: list[Sample] = field(default_factory=list)
+
+
+class RubricStamp(Record, frozen=True):
+    """The text and the judge that a rubric's scores came from."""
+
+    text: str
+    judge: str
+    judge_name: str
+    file: str = ""
+
+
+class Results(Record):
+    name: str  # a run's id or a baseline's name
+    cases: dict[str, CaseResult]
+    rubrics: dict[str, RubricStamp] = field(default_factory=dict)
+    unselected: list[str] = field(default_factory=list)  # in the case files, but left out by a filter or a shard
+    retired: dict[str, str] = field(default_factory=dict)  # id to reason
+    named: bool = False  # cases were named on the command line
+    max_repeats: int = 12
+    branch: str | None = None  # the target branch of a pull request, else the current one
+    shard: tuple[int, int] | None = None
+    stopped: str | None = None  # why the run ended early
+    agent: str = ""  # the variant's name, if one was chosen
+    label: str | None = None  # a baseline's release
+
+
+class CheckFailure(Record):
+    check: str  # such as "contains", or "turn 2: contains"
+    expected: str
+    actual: str
+
+
+class JudgeCall(Record):
+    model: str
+    messages: list[dict[str, Any]]  # as sent
+    reply: str
+
+
+class Grade(Record):
+    scores: dict[str, float]  # with "overall"; the median where several votes were taken
+    reason: str = ""
+
+
+class Evidence(Record):
+    """The texts behind one sample, already redacted."""
+
+    repeat: int
+    transcript: Transcript | None = None  # None: the agent gave no answer
+    failures: list[CheckFailure] = field(default_factory=list)
+    reason: str = ""  # the judge's
+    judge_calls: list[JudgeCall] = field(default_factory=list)  # runs only; a baseline does not keep them

@@ -1,0 +1,44 @@
+"""Calls, tokens, money and time, added up over a run."""
+
+from collections.abc import Iterable
+from statistics import median
+
+from evalrun.core.results import Results
+from evalrun.core.transcript import Record, Usage
+
+
+class Spending(Record):
+    agent: Usage
+    judge: Usage
+    median_seconds: float | None
+    slow_seconds: float | None  # the 95th percentile
+    median_first_token_seconds: float | None
+
+
+def total(usages: Iterable[Usage | None]) -> Usage:
+    """The sum. Its cost is unknown if that of any part with tokens is, or if no part has a cost."""
+    whole, unpriced = Usage(), False
+    for usage in filter(None, usages):
+        whole.calls += usage.calls
+        whole.retries += usage.retries
+        whole.add_tokens(usage)
+        if usage.cost is not None:
+            whole.cost = (whole.cost or 0.0) + usage.cost
+        elif usage.input_tokens or usage.output_tokens:
+            unpriced = True
+    if unpriced:
+        whole.cost = None
+    return whole
+
+
+def spending(results: Results) -> Spending:
+    samples = [sample for case in results.cases.values() for sample in case.samples]
+    seconds = sorted(sample.seconds for sample in samples if sample.seconds is not None)
+    first_tokens = [sample.first_token_seconds for sample in samples if sample.first_token_seconds is not None]
+    return Spending(
+        agent=total(sample.agent for sample in samples),
+        judge=total(sample.judge for sample in samples),
+        median_seconds=median(seconds) if seconds else None,
+        slow_seconds=seconds[int(0.95 * len(seconds))] if seconds else None,
+        median_first_token_seconds=median(first_tokens) if first_tokens else None,
+    )

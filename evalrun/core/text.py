@@ -1,0 +1,33 @@
+"""Small helpers for the sentences that evalrun writes."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def shorten(text: str, limit: int) -> str:
+    """Redact before shortening: half of a secret is no longer recognised."""
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def some(names: Iterable[str], limit: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    names = list(names)
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
+
+
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    by_folded = {candidate.lower(): candidate for candidate in known}
+    matches = get_close_matches(name.lower(), by_folded, n=1, cutoff=cutoff)
+    return by_folded[matches[0]] if matches else None
+
+
+def did_you_mean(name: str, known: Iterable[str], noun: str) -> str:
+    """A remedy for an unknown name."""
+    known = list(known)
+    if match := nearest(name, known):
+        return f"Did you mean {match}?"
+    return f"The {noun} are: {some(known, 25)}." if known else f"There are no {noun}."

@@ -1,0 +1,68 @@
+"""What an agent did for one sample, in the same shape whatever the protocol."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+
+class Record(Struct, rename="camel", omit_defaults=True):
+    """The base of everything that evalrun itself writes to disk."""
+
+
+class Usage(Record):
+    """What one side, agent or judge, spent. Filled in as calls are made, so a lost sample is counted too."""
+
+    calls: int = 0  # every attempt
+    retries: int = 0
+    input_tokens: int = 0  # cached ones included
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None  # US dollars; None when unknown
+    model: str = ""
+
+    def add_tokens(self, other: "Usage") -> None:
+        self.input_tokens += other.input_tokens
+        self.cached_tokens += other.cached_tokens
+        self.output_tokens += other.output_tokens
+        self.model = other.model or self.model
+
+
+class ToolCall(Record):
+    name: str
+    arguments: Any = None  # parsed
+    invalid_arguments: str | None = None  # the text as it came, when it is not JSON
+    result: Any = None
+    failed: bool = False
+    id: str = ""
+
+
+class Exchange(Record):
+    """One user message and what the agent made of it."""
+
+    user_message: str
+    text: str  # the answer, without hidden reasoning
+    tool_calls: list[ToolCall] | None = None  # None: the reply does not report tool calls
+    reasoning: str = ""
+    refusal: str = ""  # the protocol's own refusal field
+    filtered: bool = False  # a provider's content filter blocked the prompt or the answer
+    status: int | None = None
+    seconds: float = 0.0  # the successful attempts only
+    first_token_seconds: float | None = None
+    request: Any = None  # the body as sent
+    data: Any = None  # the whole JSON reply of a plain HTTP agent, or a tool's structured result
+
+
+class Transcript(Record):
+    exchanges: list[Exchange]
+    tool_schemas: dict[str, Any] = field(default_factory=dict)  # of the tools that were called, where known
+
+    @property
+    def answer(self) -> str:
+        """What the user saw last."""
+        last = self.exchanges[-1]
+        return last.text or last.refusal
+
+    @property
+    def tool_calls(self) -> list[ToolCall] | None:
+        reported = [exchange.tool_calls for exchange in self.exchanges if exchange.tool_calls is not None]
+        return [call for calls in reported for call in calls] if reported else None

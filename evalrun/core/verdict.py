@@ -1,0 +1,79 @@
+"""What the gate decided, in the form that every report shows."""
+
+from typing import Literal
+
+from msgspec import field
+
+from evalrun.core.results import Kind
+from evalrun.core.transcript import Record
+
+# "pending" is a clean shard: the verdict comes from `evalrun merge`.
+Outcome = Literal["green", "red", "incomplete", "pending"]
+EXIT_CODES: dict[Outcome, int] = {"green": 0, "pending": 0, "red": 1, "incomplete": 3}
+
+Level = Literal["red", "incomplete", "warning", "note"]
+Status = Literal["failed", "regressed", "error", "suspect", "expected-failure", "improved", "passed"]
+
+
+class Change(Record):
+    """A score, a pass rate, a latency or a cost, before and after."""
+
+    metric: str  # a criterion, "checks", "latency" or "cost"
+    before: float
+    after: float
+    interval: tuple[float, float] | None  # 95%, of after minus before; None when samples are too few
+    samples_before: int
+    samples_after: int
+
+
+class Finding(Record):
+    """One thing worth saying. `text` stands alone, in plain words, and quotes no answer."""
+
+    rule: str  # a short stable name, such as "safety", "threshold", "case-regression", "suite-regression"
+    level: Level
+    text: str  # does not repeat the case's id
+    case: str | None = None
+    change: Change | None = None
+
+
+class CaseVerdict(Record):
+    id: str
+    kind: Kind
+    status: Status
+    overall: float | None  # the mean; None without a graded sample
+    scored: int
+    planned: int
+    blocking: bool = False  # this case is among the reasons for red
+    scores: dict[str, float] = field(default_factory=dict)  # means by criterion
+    before: dict[str, float] = field(default_factory=dict)  # the baseline's means, where comparable
+    check_rate: float | None = None
+    check_rate_before: float | None = None
+    flaky: bool = False  # some samples pass and some do not
+    novelty: Literal["new", "changed"] | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+
+class Totals(Record):
+    """A group of cases: the suite, a tag or a criterion. Means are on the 0-10 scale."""
+
+    cases: int
+    passed: int
+    scored: int
+    planned: int
+    mean: float | None = None
+    change: Change | None = None  # over the cases paired with the baseline
+
+
+class Verdict(Record):
+    outcome: Outcome
+    headline: str  # one sentence: why this outcome
+    findings: list[Finding]  # about the run as a whole, worst first; a case's own are with the case
+    cases: list[CaseVerdict]  # worst first, safety before normal, then by id
+    totals: Totals
+    by_tag: dict[str, Totals] = field(default_factory=dict)
+    by_criterion: dict[str, Totals] = field(default_factory=dict)
+    pass_power: dict[int, float] = field(default_factory=dict)  # k to pass^k: the chance that k samples all pass
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.outcome]

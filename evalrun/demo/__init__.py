@@ -1,0 +1,1 @@
+"""The bundled example: a rule-based gift agent and a stand-in judge."""

@@ -1,0 +1,1 @@
+"""Plans, samples, grades, journals and follows up. Knows nothing of terminals."""

@@ -1,0 +1,1 @@
+"""One renderer per format. Each shows a finished verdict; none decides."""

@@ -1,0 +1,29 @@
+"""Everything that a renderer is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from evalrun.core.config.gate import GatePolicy
+from evalrun.core.results import Evidence, Results
+from evalrun.core.spending import Spending
+from evalrun.core.verdict import Verdict
+
+# Reads one case's texts from disk, in order of repeat. Empty where none were kept.
+EvidenceReader = Callable[[str], list[Evidence]]
+
+
+@dataclass(frozen=True)
+class Report:
+    verdict: Verdict
+    run: Results
+    baseline: Results | None
+    policy: GatePolicy
+    evidence: EvidenceReader
+    baseline_evidence: EvidenceReader
+    spending: Spending
+    root: Path  # what a case's `file` is relative to
+    seconds: float | None = None  # the run's wall time
+    warnings: list[str] = field(default_factory=list)  # about the run, such as an echoed secret
+    gate_changes: list[str] = field(default_factory=list)  # how this pull request itself loosens the gate
+    next_command: str = ""

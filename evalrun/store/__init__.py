@@ -1,0 +1,1 @@
+"""Runs, baselines, history and labels on disk."""

@@ -1,0 +1,273 @@
+"""Every call that evalrun makes goes through a Channel: paced, bounded in time and size, retried in one place."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import httpx
+import msgspec
+import tenacity
+
+from evalrun import __version__
+from evalrun.core.config.endpoint import Endpoint
+from evalrun.core.errors import CallError, RunStopped
+from evalrun.core.text import count
+from evalrun.core.transcript import Usage
+from evalrun.transport.connection import Token, open_transport, tls_context
+from evalrun.transport.failures import StatusError, TimedOut, Unreachable, exhausted_for, requested_wait
+from evalrun.transport.pacing import Pacer, Slots, Ticket
+from evalrun.transport.redaction import Redactor
+from evalrun.transport.reply import Reply
+
+T = TypeVar("T")
+
+FIRST_BACKOFF, LONGEST_BACKOFF = 0.25, 8.0
+# A 429 says "later", not "broken", so it gets this many times the usual retries.
+THROTTLED_RETRIES = 2
+# Calls lost in a row before the run stops: when nothing will help, and when only some cases may be at fault.
+HOPELESS_STREAK, OUTAGE_STREAK = 4, 40
+BYTES_PER_TOKEN = 4
+
+_parse_url = lru_cache(maxsize=256)(httpx.URL)
+
+
+class Network:
+    """What the endpoints of one run share: the cap on requests in flight, the secrets and the budget."""
+
+    def __init__(self, root: Path, redactor: Redactor, concurrency: int | None = None):
+        self.root, self.redactor = root, redactor
+        self.slots = Slots(concurrency)
+        self.before_call: Callable[[], None] = lambda: None  # may raise RunStopped
+        self.on_reply: Callable[[httpx.Request, Reply], None] | None = None
+        self._channels: list[Channel] = []
+
+    def channel(self, who: str, endpoint: Endpoint) -> "Channel":
+        """`who` starts each error message, such as "the agent"."""
+        self._channels.append(Channel(self, who, endpoint))
+        return self._channels[-1]
+
+    async def aclose(self) -> None:
+        for channel in self._channels:
+            await channel.aclose()
+
+
+class Channel:
+    def __init__(self, network: Network, who: str, endpoint: Endpoint):
+        self.who, self.redactor = who, network.redactor
+        self._network, self._endpoint = network, endpoint
+        self._pacer = Pacer(network.slots, endpoint.limits, endpoint.timeout)
+        self._tls = tls_context(endpoint.tls, network.root)
+        self._token = Token(endpoint, network.root, network.redactor) if endpoint.token_command else None
+        self._headers = {name.lower(): value.strip() for name, value in endpoint.headers.items()}
+        self._transports: dict[tuple[str, bytes], httpx.AsyncBaseTransport] = {}
+        self._lost_in_a_row = 0
+
+    async def request(
+        self,
+        url: str,
+        body: Any,
+        *,
+        parse: Callable[[Reply], T],
+        usage: Usage,
+        method: str = "POST",
+        headers: Mapping[str, str] | None = None,
+        cookies: httpx.Cookies | None = None,
+        accept: Callable[[Reply], bool] | None = None,
+        finished: Callable[[bytes], bool] | None = None,
+        retry: bool = True,
+    ) -> T:
+        """Sends `body` as JSON (None: no body) and returns what `parse` makes of the reply.
+
+        `parse` may raise a retryable CallError, as for a cut stream. A reply outside 2xx is a StatusError unless
+        `accept` takes it. `finished` sees each chunk, to end a stream that the server leaves open. The endpoint's
+        own headers win over `headers`.
+        """
+        content = b"" if body is None else msgspec.json.encode(body)
+        merged = {"user-agent": f"evalrun/{__version__}", "accept": "application/json, */*;q=0.8"}
+        if content:
+            merged["content-type"] = "application/json"
+        merged |= {name.lower(): value for name, value in (headers or {}).items()} | self._headers
+
+        async def attempt() -> T:
+            token = await self._token.value() if self._token else ""
+            sent_headers = merged | {"authorization": f"Bearer {token}"} if token else merged
+            reply = await self._exchange(self._build(method, url, sent_headers, content, cookies), cookies, finished)
+            if not reply.ok and not (accept and accept(reply)):
+                error = StatusError(self.who, reply, self.redactor)
+                error.retryable |= bool(self._token and reply.status == 401 and self._token.expired(token))
+                raise error
+            if self._token:
+                self._token.accepted(token)
+            if wait := exhausted_for(reply.headers):
+                self._pacer.rate.pause(time.monotonic() + wait)
+            return parse(reply)
+
+        return await self.call(attempt, usage, retry=retry, tokens=len(content) // BYTES_PER_TOKEN)
+
+    async def call(
+        self, attempt: Callable[[], Awaitable[T]], usage: Usage, *, retry: bool = True, tokens: int = 0
+    ) -> T:
+        """Runs any attempt, over HTTP or not, with this endpoint's pacing, deadline and retries."""
+        try:
+            try:
+                # Most calls succeed at once, and need not pay for setting up tenacity.
+                result = await self._paced(attempt, usage, tokens, again=False)
+            except CallError as error:
+                if not (retry and error.retryable):
+                    raise
+                result = await self._retried(error, lambda: self._paced(attempt, usage, tokens, again=True))
+        except CallError as error:
+            self._stop_if_hopeless(error)
+            raise
+        self._lost_in_a_row = 0
+        return result
+
+    def count_output_tokens(self, tokens: int) -> None:
+        """For `tokensPerMinute`. Input is estimated from the request; output is known only afterwards."""
+        self._pacer.rate.spent(tokens)
+
+    async def aclose(self) -> None:
+        for transport in self._transports.values():
+            await transport.aclose()
+
+    async def _retried(self, first: CallError, again: Callable[[], Awaitable[T]]) -> T:
+        def exhausted(state: tenacity.RetryCallState) -> bool:
+            allowed = self._endpoint.retries * (THROTTLED_RETRIES if _status(_error_of(state)) == 429 else 1)
+            return state.attempt_number > allowed
+
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(lambda error: isinstance(error, CallError) and error.retryable),
+            stop=exhausted,
+            wait=lambda state: _backoff(_error_of(state), state.attempt_number),
+            reraise=True,
+        )
+        async for trial in retrying:
+            with trial:
+                if trial.retry_state.attempt_number == 1:
+                    raise first
+                result = await again()
+        return result
+
+    async def _paced(self, attempt: Callable[[], Awaitable[T]], usage: Usage, tokens: int, *, again: bool) -> T:
+        ticket = await self._pacer.enter(tokens, retry=again)
+        try:
+            self._network.before_call()
+            usage.calls += 1
+            usage.retries += again
+            try:
+                async with asyncio.timeout(self._endpoint.timeout):
+                    result = await attempt()
+            except TimeoutError:
+                problem = f"{self.who} did not finish its reply within {self._endpoint.timeout:g} s (see timeout)"
+                raise TimedOut(problem, retryable=True) from None
+            self._pacer.window.succeeded(ticket, time.monotonic())
+            return result
+        except CallError as error:
+            self._slow_down(error, ticket)
+            raise
+        finally:
+            self._pacer.leave()
+
+    def _slow_down(self, error: CallError, ticket: Ticket) -> None:
+        now = time.monotonic()
+        if isinstance(error, TimedOut):
+            self._pacer.window.overloaded(ticket, now, 0.5)
+        elif isinstance(error, StatusError) and error.retryable:
+            wait = requested_wait(error.reply.headers)
+            if error.reply.status == 429:
+                self._pacer.rate.throttled()
+                wait = wait if wait is not None else exhausted_for(error.reply.headers) or 2 * FIRST_BACKOFF
+            if error.reply.status in (429, 503, 504, 529):
+                self._pacer.window.overloaded(ticket, now, 0.8)
+            if wait:
+                self._pacer.rate.pause(now + wait)
+
+    def _stop_if_hopeless(self, error: CallError) -> None:
+        self._lost_in_a_row += 1
+        if isinstance(error, StatusError) and error.out_of_quota:
+            raise RunStopped(f"{error}. The account is out of quota or credit") from None
+        # Once a call has worked, a 403 or 404 may be about one case and not about the key or the URL.
+        denied = _status(error) == 401 or (_status(error) in (403, 404) and not self._pacer.window.finished)
+        if self._lost_in_a_row >= (HOPELESS_STREAK if denied or isinstance(error, Unreachable) else OUTAGE_STREAK):
+            hint = ". Check the key" if _status(error) in (401, 403) else ""
+            raise RunStopped(f"{count(self._lost_in_a_row, 'call')} in a row failed: {error}{hint}") from None
+
+    def _build(
+        self, method: str, url: str, headers: dict[str, str], content: bytes, cookies: httpx.Cookies | None
+    ) -> httpx.Request:
+        try:
+            request = httpx.Request(method, _parse_url(url), headers=headers, content=content)
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise CallError(f"the request to {self.who} is not valid HTTP: {self.redactor.text(str(error))}") from None
+        if cookies:
+            cookies.set_cookie_header(request)
+        return request
+
+    async def _exchange(
+        self, request: httpx.Request, cookies: httpx.Cookies | None, finished: Callable[[bytes], bool] | None
+    ) -> Reply:
+        origin = request.url.scheme, request.url.netloc
+        if origin not in self._transports:
+            self._transports[origin] = open_transport(request.url, self._endpoint.proxy, self._tls)
+        from aiohttp import ClientError
+
+        started = time.monotonic()
+        try:
+            response = await self._transports[origin].handle_async_request(request)
+            try:
+                chunks = await self._read(response, started, finished)
+            finally:
+                await response.aclose()
+        except (httpx.HTTPError, ClientError, ValueError) as error:
+            raise self._broken(error, request.url) from None
+        if cookies is not None and "set-cookie" in response.headers:
+            cookies.extract_cookies(response)
+        reply = Reply(
+            response.status_code, response.headers, chunks, time.monotonic() - started, response.encoding or ""
+        )
+        if self._network.on_reply:
+            self._network.on_reply(request, reply)
+        return reply
+
+    async def _read(
+        self, response: httpx.Response, started: float, finished: Callable[[bytes], bool] | None
+    ) -> list[tuple[float, bytes]]:
+        chunks, room = [], self._endpoint.max_reply_megabytes * 2**20
+        async for chunk in response.aiter_bytes():
+            if (room := room - len(chunk)) < 0:
+                size = f"{self._endpoint.max_reply_megabytes:g} MB"
+                raise CallError(f"{self.who} sent a reply of more than {size} (see maxReplyMegabytes)")
+            chunks.append((time.monotonic() - started, chunk))
+            if finished and finished(chunk):
+                break
+        return chunks
+
+    def _broken(self, error: Exception, url: httpx.URL) -> CallError:
+        from aiohttp import ClientConnectorError, ClientSSLError
+
+        cause, where = error.__cause__ or error, f"{self.who} at {url.netloc.decode()}"
+        detail = self.redactor.text(str(cause) or type(cause).__name__)
+        if isinstance(cause, ClientSSLError):
+            return Unreachable(f"no secure connection to {where}: {detail}. For a private authority, set tls.ca")
+        if isinstance(cause, ClientConnectorError):
+            return Unreachable(f"cannot reach {where}: {cause.strerror or detail}", retryable=True)
+        return CallError(f"the connection to {where} broke: {detail}", retryable=not isinstance(error, ValueError))
+
+
+def _status(error: BaseException | None) -> int | None:
+    return error.reply.status if isinstance(error, StatusError) else None
+
+
+def _error_of(state: tenacity.RetryCallState) -> BaseException | None:
+    return state.outcome.exception() if state.outcome else None
+
+
+def _backoff(error: BaseException | None, attempt: int) -> float:
+    # A wait that the server asked for is served in the pacer's queue, by all workers together.
+    if isinstance(error, StatusError) and requested_wait(error.reply.headers):
+        return 0.0
+    return float(min(FIRST_BACKOFF * 2 ** (attempt - 1), LONGEST_BACKOFF) * random.uniform(0.5, 1))

@@ -1,0 +1,109 @@
+"""Connections for one endpoint: TLS, proxies and the bearer token."""
+
+import asyncio
+import ipaddress
+import ssl
+import subprocess
+import urllib.request
+from pathlib import Path
+
+import httpx
+
+from evalrun.core.config.endpoint import Endpoint, Tls
+from evalrun.core.errors import InputError, RunStopped
+from evalrun.core.text import shorten
+from evalrun.transport.redaction import Redactor
+
+TOKEN_COMMAND_SECONDS = 60
+
+
+def open_transport(url: httpx.URL, proxy: str | None, tls: ssl.SSLContext | None) -> httpx.AsyncBaseTransport:
+    """httpx's own pool costs 30 times more CPU a request than aiohttp's once hundreds are in flight."""
+    from httpx_aiohttp import AiohttpTransport
+
+    proxy = proxy or _proxy_from_environment(url)
+    if proxy and "://" not in proxy:
+        proxy = f"http://{proxy}"
+    # Loading the authorities takes 25 ms, which plain HTTP need not pay.
+    encrypted = url.scheme == "https" or (proxy or "").startswith("https")
+    return AiohttpTransport(
+        verify=tls or encrypted,
+        limits=httpx.Limits(max_connections=None, keepalive_expiry=4),
+        proxy=httpx.Proxy(proxy) if proxy else None,
+    )
+
+
+def _proxy_from_environment(url: httpx.URL) -> str | None:
+    if is_loopback(url.host) or urllib.request.proxy_bypass(url.netloc.decode()):
+        return None
+    proxies = urllib.request.getproxies()
+    return proxies.get(url.scheme) or proxies.get("all")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def tls_context(tls: Tls, root: Path) -> ssl.SSLContext | None:
+    """None where the defaults will do."""
+    if not (tls.ca or tls.cert):
+        return None
+    context = httpx.create_ssl_context()
+    try:
+        if name := tls.ca:
+            context.load_verify_locations(root / name)
+        if name := tls.cert:
+            context.load_cert_chain(root / name, root / tls.key if tls.key else None, password="")
+    except OSError as error:
+        remedy = "Under tls, name PEM files: ca, cert, and a key that has no password."
+        raise InputError(f"cannot be used for TLS: {error.strerror}", file=root / str(name), remedy=remedy) from None
+    return context
+
+
+class Token:
+    """A bearer token from `tokenCommand`: fetched once, and again when the server stops taking it."""
+
+    def __init__(self, endpoint: Endpoint, root: Path, redactor: Redactor):
+        self._command, self._root, self._redactor = endpoint.token_command or "", root, redactor
+        self._lock = asyncio.Lock()
+        self._value: str | None = None
+        self._accepted: set[str] = set()
+
+    async def value(self) -> str:
+        async with self._lock:
+            if self._value is None:
+                self._value = await asyncio.to_thread(self._fetch)
+            return self._value
+
+    def accepted(self, token: str) -> None:
+        self._accepted.add(token)
+
+    def expired(self, token: str) -> bool:
+        """After a 401: whether a fresh token may help. One that never worked is simply wrong."""
+        if token in self._accepted and token == self._value:
+            self._value = None
+        return token in self._accepted
+
+    def _fetch(self) -> str:
+        try:
+            done = subprocess.run(
+                self._command,
+                shell=True,
+                cwd=self._root,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                errors="replace",
+                timeout=TOKEN_COMMAND_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise RunStopped(f"tokenCommand did not finish in {TOKEN_COMMAND_SECONDS} s") from None
+        token = done.stdout.strip()
+        self._redactor.add(token)
+        if done.returncode:
+            raise RunStopped(f"tokenCommand exited {done.returncode}: {shorten(self._redactor.text(done.stderr), 300)}")
+        if not token or not (token.isascii() and token.isprintable()):
+            raise RunStopped("tokenCommand must print one line: the token")
+        return token

@@ -1,0 +1,105 @@
+"""What a failed call means: whether to try again, how long to wait, and whether to give up the run."""
+
+import math
+import re
+import time
+from contextlib import suppress
+from datetime import datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx
+
+from evalrun.core.errors import CallError
+from evalrun.core.text import shorten
+from evalrun.transport.redaction import Redactor
+from evalrun.transport.reply import Reply, parse_json
+
+LONGEST_WAIT = 60.0
+_RETRIED_STATUSES = {408, 409, 425, 429}
+_NO_QUOTA = re.compile(
+    r"insufficient_quota|credit_balance_exhausted|spend_limit_(?:exceeded|reached)|usage_limit_exceeded"
+)
+_SECONDS_PER = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+
+
+class Unreachable(CallError):
+    """No connection could be made."""
+
+
+class TimedOut(CallError):
+    """The deadline for a whole attempt passed."""
+
+
+class StatusError(CallError):
+    """A reply outside 2xx."""
+
+    def __init__(self, who: str, reply: Reply, redactor: Redactor):
+        self.reply = reply
+        self.out_of_quota = reply.status == 402 or bool(_NO_QUOTA.search(reply.text))
+        advice = reply.headers.get("x-should-retry")
+        transient = reply.status in _RETRIED_STATUSES or (reply.status >= 500 and reply.status != 501)
+        retryable = not self.out_of_quota and (advice == "true" or (transient and advice != "false"))
+        detail = (
+            f"a redirect to {reply.headers['location']}; use that URL" if _redirects(reply) else _explanation(reply)
+        )
+        detail = shorten(" ".join(redactor.text(detail).split()), 300)
+        super().__init__(f"{who} answered HTTP {reply.status}" + (f": {detail}" if detail else ""), retryable=retryable)
+
+
+def _redirects(reply: Reply) -> bool:
+    return 300 <= reply.status < 400 and "location" in reply.headers
+
+
+def _explanation(reply: Reply) -> str:
+    try:
+        return error_message(parse_json(reply.text)) or reply.text
+    except ValueError:
+        return reply.text
+
+
+def error_message(body: Any) -> str | None:
+    """The words in an `{"error": …}` envelope, with its code. None if the body is no such envelope."""
+    if isinstance(body, list) and body:
+        body = body[0]
+    if not isinstance(body, dict) or not (error := body.get("error")):
+        return None
+    if not isinstance(error, dict) or not error.get("message"):
+        return str(error)
+    codes = dict.fromkeys(str(error[key]) for key in ("type", "code", "param") if error.get(key))
+    return str(error["message"]) + (f" ({', '.join(codes)})" if codes else "")
+
+
+def requested_wait(headers: httpx.Headers) -> float | None:
+    """The wait that `retry-after-ms` or `Retry-After` asks for, capped. None if absent or junk."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if math.isfinite(seconds := float(headers[name]) * unit) and seconds >= 0:
+                return min(seconds, LONGEST_WAIT)
+    with suppress(KeyError, ValueError, OverflowError):
+        return _until(parsedate_to_datetime(headers["retry-after"]))
+    return None
+
+
+def exhausted_for(headers: httpx.Headers) -> float:
+    """Seconds until a used-up rate limit resets, from OpenAI's or Anthropic's headers; 0 while some is left."""
+    wait = 0.0
+    for name, value in headers.raw:
+        if value == b"0" and b"ratelimit" in (name := name.lower()) and b"remaining" in name:
+            wait = max(wait, _reset_time(headers.get(name.decode().replace("remaining", "reset"), "")))
+    return wait
+
+
+def _reset_time(value: str) -> float:
+    """Reads "6m0s", "20ms", plain seconds, a Unix time or an ISO date."""
+    with suppress(ValueError):
+        seconds = float(value)
+        return min(max(0.0, seconds - time.time() if seconds > 1e9 else seconds), LONGEST_WAIT)
+    with suppress(ValueError):
+        return _until(datetime.fromisoformat(value))
+    parts = re.findall(r"(\d+(?:\.\d+)?)(ms|s|m|h)", value)
+    return min(sum(float(number) * _SECONDS_PER[unit] for number, unit in parts), LONGEST_WAIT)
+
+
+def _until(moment: datetime) -> float:
+    return min(max(0.0, moment.timestamp() - time.time()), LONGEST_WAIT)

@@ -1,0 +1,57 @@
+"""A whole HTTP reply, read within its deadline and size limit."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+import msgspec
+
+MAX_JSON_DEPTH = 100
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(slots=True)
+class Reply:
+    status: int
+    headers: httpx.Headers
+    chunks: list[tuple[float, bytes]]  # seconds since the request was sent, and what came then
+    seconds: float
+    encoding: str = "utf-8"
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def media_type(self) -> str:
+        return str(self.headers.get("content-type", "")).partition(";")[0].strip().lower()
+
+    @property
+    def text(self) -> str:
+        return b"".join(chunk for _, chunk in self.chunks).decode(self.encoding, "replace").removeprefix("\ufeff")
+
+
+def parse_json(text: str) -> Any:
+    """JSON from another program, made safe to store. Raises ValueError if it is not JSON or nests too deeply."""
+    try:
+        try:
+            value = msgspec.json.decode(text)
+        except (msgspec.DecodeError, UnicodeEncodeError):
+            # Python and JavaScript servers write NaN and halves of surrogate pairs, which strict parsers refuse.
+            lenient = json.loads(text, parse_constant=lambda _: None)
+            value = json.loads(_LONE_SURROGATE.sub("\ufffd", json.dumps(lenient, ensure_ascii=False)))
+        if text.count("[") + text.count("{") <= MAX_JSON_DEPTH or _depth(value) <= MAX_JSON_DEPTH:
+            return value
+    except RecursionError:
+        pass
+    raise ValueError(f"JSON nests more than {MAX_JSON_DEPTH} levels deep")
+
+
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while level := [item for item in level if isinstance(item, dict | list)]:
+        depth += 1
+        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
+    return depth
