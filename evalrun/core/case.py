@@ -65,12 +65,12 @@ class Case(Model):
     tags: Texts = ()
     input: CaseInput = Field(default_factory=CaseInput)
     turns: tuple[Turn, ...] = Field(
-        (), description="A conversation. `input` may then hold context, but no userMessage."
+        default=(), description="A conversation. `input` may then hold context, but no userMessage."
     )
     call_tool: DirectToolCall | None = None
     tool_results: dict[str, Json] = Field(default_factory=dict, description="Canned replies, by tool name.")
     expected_behavior: str = ""
-    rubric: str | None = Field(None, description="A rubric's id, or an inline instruction (text with spaces).")
+    rubric: str | None = Field(default=None, description="A rubric's id, or an inline instruction (text with spaces).")
     thresholds: dict[str, float] = Field(default_factory=dict)
     checks: Checks = ()
     repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS)] | None = None

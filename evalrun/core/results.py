@@ -26,7 +26,7 @@ class Sample(Record):
     judge: Usage | None = None
 
 
-class CaseFingerprint(Record, frozen=True):
+class CaseFingerprint(Record):
     input: str
     expected_behavior: str
     checks: str
@@ -54,7 +54,7 @@ class CaseResult(Record):
     samples: list[Sample] = field(default_factory=list)
 
 
-class RubricStamp(Record, frozen=True):
+class RubricStamp(Record):
     """The text and the judge that a rubric's scores came from."""
 
     text: str

@@ -32,7 +32,9 @@ class RubricSettings(Model):
     )
     scale: Annotated[tuple[float, float], BeforeValidator(_scale)] = DEFAULT_SCALE
     overall: Literal["judge", "mean", "min"] | dict[str, Annotated[float, Field(ge=0)]] = "judge"
-    judge: str | None = Field(None, description="This rubric's own judge: a model name, or a name from `judges`.")
+    judge: str | None = Field(
+        default=None, description="This rubric's own judge: a model name, or a name from `judges`."
+    )
     description: str = ""
 
     @model_validator(mode="after")

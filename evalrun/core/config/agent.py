@@ -10,6 +10,8 @@ class AgentConfig(ModelEndpoint):
     url: str | None = None
     request: Json = None
     response: Json = None
-    start: str | None = Field(None, description="A shell command: started before the run, awaited, stopped after it.")
-    ready_url: str | None = Field(None, description="Polled after `start`. Default: wait for the agent's port.")
+    start: str | None = Field(
+        default=None, description="A shell command: started before the run, awaited, stopped after it."
+    )
+    ready_url: str | None = Field(default=None, description="Polled after `start`. Default: wait for the agent's port.")
     start_timeout: PositiveFloat = 60

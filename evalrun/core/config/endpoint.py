@@ -16,9 +16,11 @@ class Limits(Model):
 
 
 class Tls(Model):
-    ca: str | None = Field(None, description="A PEM file of private authorities, trusted beside the usual ones.")
-    cert: str | None = Field(None, description="A PEM client certificate.")
-    key: str | None = Field(None, description="Its private key, unless the certificate file holds it.")
+    ca: str | None = Field(
+        default=None, description="A PEM file of private authorities, trusted beside the usual ones."
+    )
+    cert: str | None = Field(default=None, description="A PEM client certificate.")
+    key: str | None = Field(default=None, description="Its private key, unless the certificate file holds it.")
 
 
 class Price(Model):
@@ -31,21 +33,23 @@ class Price(Model):
 
 class Endpoint(Model):
     headers: dict[str, str] = Field(default_factory=dict)
-    timeout: PositiveFloat = Field(60, description="Seconds for a whole attempt.")
+    timeout: PositiveFloat = Field(default=60, description="Seconds for a whole attempt.")
     retries: Annotated[int, Field(ge=0, le=20)] = 4
     max_reply_megabytes: PositiveFloat = 16
     limits: Limits = Field(default_factory=Limits)
     tls: Tls = Field(default_factory=Tls)
     proxy: str | None = None
-    token_command: str | None = Field(None, description="A shell command that prints a bearer token.")
+    token_command: str | None = Field(default=None, description="A shell command that prints a bearer token.")
 
 
 class ModelEndpoint(Endpoint):
     """An endpoint that may speak a model provider's protocol."""
 
     model: str | None = None
-    base_url: str | None = Field(None, description="Default: the protocol's own provider.")
-    api_key_env: str | None = Field(None, description="Default: the provider's usual name, for its own host only.")
+    base_url: str | None = Field(default=None, description="Default: the protocol's own provider.")
+    api_key_env: str | None = Field(
+        default=None, description="Default: the provider's usual name, for its own host only."
+    )
     max_tokens: PositiveInt | None = None
     stream: bool = False
     params: JsonObject = Field(default_factory=dict, description="Added to each request as they are.")
@@ -54,4 +58,4 @@ class ModelEndpoint(Endpoint):
 
 class JudgeModel(ModelEndpoint):
     protocol: Annotated[ModelProtocol, BeforeValidator(folded)] = "openai-chat"
-    timeout: PositiveFloat = Field(180, description="Seconds for a whole attempt.")
+    timeout: PositiveFloat = Field(default=180, description="Seconds for a whole attempt.")

@@ -12,9 +12,13 @@ def _named(member: Any) -> Any:
 
 
 class JudgeConfig(JudgeModel):
-    votes: Annotated[int, Field(ge=1, le=15)] = Field(1, description="Grades from each model; the median counts.")
-    panel: tuple[Annotated[JudgeModel, BeforeValidator(_named)], ...] = Field((), description="Models that all vote.")
-    cache: bool = Field(False, description="Reuse a grade for the same judge request and repeat number.")
+    votes: Annotated[int, Field(ge=1, le=15)] = Field(
+        default=1, description="Grades from each model; the median counts."
+    )
+    panel: tuple[Annotated[JudgeModel, BeforeValidator(_named)], ...] = Field(
+        default=(), description="Models that all vote."
+    )
+    cache: bool = Field(default=False, description="Reuse a grade for the same judge request and repeat number.")
 
     @property
     def members(self) -> list[JudgeModel]:

@@ -25,8 +25,8 @@ class Config(Model):
     agents: dict[str, AgentConfig] = Field(default_factory=dict, description="Variants, each laid over `agent`.")
     judge: JudgeConfig = Field(default_factory=JudgeConfig)
     judges: dict[str, JudgeConfig] = Field(default_factory=dict, description="Judges that a rubric may name.")
-    cases: str | None = Field(None, description="Default: cases, or else tests/golden.")
-    rubrics: str | None = Field(None, description="Default: rubrics, here or inside or beside the cases.")
+    cases: str | None = Field(default=None, description="Default: cases, or else tests/golden.")
+    rubrics: str | None = Field(default=None, description="Default: rubrics, here or inside or beside the cases.")
     baselines: str = "baselines"
     repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS)] = 3
     max_repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS)] = 12
