@@ -1,0 +1,71 @@
+"""Warnings about a suite that is valid, but will serve its team badly."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from evalrun.core.case import Case
+from evalrun.core.config.project import Config
+from evalrun.core.fingerprint import fingerprint
+from evalrun.core.text import count, some
+from evalrun.suite.cases import Suite
+
+MAX_CALLS_FOR_CI = 2000
+_LISTED_DUPLICATES = 5
+_VERSIONED = re.compile(r"(?:(?:^|[-_.@ ])v?|(?<=[a-z])V)\d+(?:[-_.]\d+)*[a-z]?$|[-_.@]V\d+$")
+
+
+def advise(suite: Suite, config: Config) -> list[str]:
+    active = [case for case in suite.cases.values() if not case.retired]
+    return [*_safety(active), *_rubrics(suite, active), *_duplicates(active), *_size(active, config)]
+
+
+def _safety(cases: list[Case]) -> Iterator[str]:
+    if cases and not any(case.kind == "safety" for case in cases):
+        yield (
+            "There are no safety cases, so nothing tests what the agent must refuse. "
+            "Add some with `kind: safety`, or in a file whose name starts with safety."
+        )
+
+
+def _rubrics(suite: Suite, cases: list[Case]) -> Iterator[str]:
+    files = sorted(rubric.id for rubric in suite.rubrics.values() if rubric.file)
+    if unversioned := [name for name in files if not _VERSIONED.search(name)]:
+        yield (
+            f"Rubrics without a version: {some(unversioned)}. Name one like {unversioned[0]}-v1, "
+            "so that an edit can become v2 and old scores keep their meaning."
+        )
+    used = {rubric.id for case in cases if (rubric := suite.rubric_of(case))}
+    if unused := [name for name in files if name not in used]:
+        yield f"Rubrics that no active case uses: {some(unused)}. Point cases at them, or delete them."
+
+
+def _duplicates(cases: list[Case]) -> Iterator[str]:
+    by_input = defaultdict(list)
+    for case in cases:
+        by_input[_input_key(case)].append(case.id)
+    groups = [ids for ids in by_input.values() if len(ids) > 1]
+    for ids in groups[:_LISTED_DUPLICATES]:
+        yield f"Duplicate input: {some(ids)} send the same thing. Merge them, or it is paid for and counted again."
+    if rest := groups[_LISTED_DUPLICATES:]:
+        yield f"Duplicate input in {count(len(rest), 'more group')} of cases: {some(ids[0] for ids in rest)}."
+
+
+def _input_key(case: Case) -> str:
+    messages = [case.input.user_message] if case.input.user_message is not None else []
+    messages += [turn.user_message for turn in case.turns]
+    call = case.call_tool and [case.call_tool.name, case.call_tool.arguments]
+    spaced = [" ".join(message.split()) for message in messages]
+    return fingerprint([spaced, case.input.history, case.input.extras, call, case.tool_results], length=20)
+
+
+def _size(cases: list[Case], config: Config) -> Iterator[str]:
+    grades = config.judge.votes * max(len(config.judge.members), 1)
+    calls = sum(
+        (case.repeats or config.repeats) * (max(len(case.turns), 1) + (grades if case.rubric else 0)) for case in cases
+    )
+    if calls > MAX_CALLS_FOR_CI:
+        yield (
+            f"The suite is large for CI: {count(len(cases), 'case')} make at least {count(calls, 'call')} a run. "
+            "Tag a small set for pull requests (`evalrun run --tag smoke`), and run everything nightly."
+        )

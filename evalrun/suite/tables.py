@@ -1,0 +1,138 @@
+"""CSV and TSV, as spreadsheets save them."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import StringIO
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+from evalrun.core.errors import InputError
+from evalrun.core.text import count, shorten
+
+SEPARATORS = ",;\t|"
+MAX_CELL_CHARACTERS = 10_000_000
+_ONE_COLUMN = "\x1f"  # a separator that text does not hold
+_HEAD_CHARACTERS, _HEAD_ROWS = 1_000_000, 40
+_EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*$', re.IGNORECASE)
+
+Row = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]  # an unnamed column is called "column 3"
+    rows: Iterator[tuple[int, dict[str, str]]]  # the line on which each starts; empty rows are left out
+    title_lines: list[int]  # the text above the header
+
+
+def name_key(name: str) -> str:
+    """The same for `Expected Output`, `expected_output` and `expectedOutput`."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """For reading a large file bit by bit. Line endings stay as they are."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            yield file
+    except UnicodeDecodeError:
+        remedy = 'Save it as UTF-8; a spreadsheet calls that "CSV UTF-8".'
+        raise InputError("the file is not UTF-8 text", file=path, remedy=remedy) from None
+    except OSError as error:
+        raise InputError(f"cannot read the file: {error.strerror}", file=path) from None
+
+
+def read_table(path: Path, expected: Iterable[str] = ()) -> Table:
+    """`expected` holds column names that the caller knows. They tell the header from a title above it."""
+    csv.field_size_limit(MAX_CELL_CHARACTERS)
+    with open_text(path) as file:
+        head = file.read(_HEAD_CHARACTERS)
+    if "\0" in head[:200]:
+        raise InputError("the file is not UTF-8 text", file=path, remedy='Save it as "CSV UTF-8".')
+    hint = _EXCEL_HINT.match(StringIO(head, newline="").readline())
+    keys = {name_key(name) for name in expected}
+    separators = hint[1] if hint else SEPARATORS + _ONE_COLUMN
+    layouts = [layout for each in separators if (layout := _layout(head, each, keys, bool(hint)))]
+    if not layouts:
+        raise InputError("the table is empty", file=path)
+    best = max(layouts, key=lambda layout: layout.fit)
+    line, cells = best.header
+    names = [cell.strip() or f"column {number}" for number, cell in enumerate(cells, 1)]
+    # promptfoo repeats its own columns, such as __expected, on purpose.
+    for name, times in Counter(name for name in names if not name.startswith("__")).items():
+        if times > 1:
+            raise InputError(f"{times} columns are named {name!r}", file=path, line=line, remedy="Rename all but one.")
+    names = [name if name not in names[:index] else f"{name}{index}" for index, name in enumerate(names)]
+    return Table(names, _records(path, best, names), best.title_lines)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    header: Row
+    title_lines: list[int]
+    fit: tuple[float, ...]
+
+
+def _layout(head: str, separator: str, keys: set[str], hinted: bool) -> _Layout | None:
+    """Where the header would be with this separator, and how well the first rows then fit it."""
+    rows = list(islice(_rows(StringIO(head, newline=""), separator), hinted, _HEAD_ROWS))
+    if not rows:
+        return None
+    filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows]
+    known = [len(keys.intersection(map(name_key, cells))) for _, cells in rows]
+    # A title fills fewer cells than the header under it, so a row of data is never taken for the header.
+    candidates = [i for i in range(len(rows)) if known[i] > 1 or filled[i] > max(filled[:i], default=0)]
+    if separator == _ONE_COLUMN:
+        candidates = list(range(min(len(rows), 4)))
+    usual = Counter(filled).most_common(1)[0][0]
+    index = max(candidates, key=lambda i: (known[i], filled[i] >= usual - 1 and filled[i] > 1, -i))
+    width, below = len(rows[index][1]), rows[index + 1 :]
+    fitting = sum(len(cells) == width for _, cells in below) / len(below) if below else 1
+    is_table = width > 1 and (fitting > 0.5 or known[index] > 0)
+    fit = (known[index], is_table, separator == _ONE_COLUMN, fitting, width)
+    return _Layout(separator, rows[index], [line for line, _ in rows[:index]], fit)
+
+
+def _rows(
+    lines: Iterable[str], separator: str, first_line: int = 1, *, strict_for: Path | None = None
+) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=separator, strict=strict_for is not None)
+    line = first_line
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield line, cells
+            line = reader.line_num + first_line
+    except csv.Error as error:
+        problem = (
+            f"a cell is longer than {MAX_CELL_CHARACTERS:,} characters"
+            if "field limit" in str(error)
+            else "a cell starts with a quote that is not closed at its end"
+        )
+        remedy = 'Put the whole cell in quotes, and write "" for each quote in it.'
+        raise InputError(problem, file=strict_for, line=line, remedy=remedy) from None
+
+
+def _records(path: Path, layout: _Layout, names: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    header_line, header = layout.header
+    with open_text(path) as file:
+        # A title is skipped as plain lines: it need not be well-formed CSV.
+        for line, cells in _rows(islice(file, header_line - 1, None), layout.separator, header_line, strict_for=path):
+            if cells == header:  # it may come again where exports were joined
+                continue
+            if extra := [cell for cell in cells[len(names) :] if cell.strip()]:
+                raise InputError(
+                    f"the row has more cells than the header's {count(len(names), 'column')}, "
+                    f"from {shorten(extra[0], 40)!r} on",
+                    file=path,
+                    line=line,
+                    remedy=f"Put quotes around a cell that holds {layout.separator!r}, or name the column.",
+                )
+            yield line, dict(zip(names, cells + [""] * (len(names) - len(cells)), strict=False))
