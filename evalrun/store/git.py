@@ -1,0 +1,91 @@
+"""Reads files as they were at a git revision. Nothing here touches the work tree or the index."""
+
+import os
+import subprocess
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+GIT_SECONDS = 60
+
+
+def read_at_revision(path: Path, revision: str) -> bytes | None:
+    """None if git, the repository, the revision or the file is not there."""
+    path = path.resolve()
+    folder = next(parent for parent in path.parents if parent.is_dir())
+    commit = find_commit(folder, revision)
+    return _git(folder, "cat-file", "blob", f"{commit}:./{path.relative_to(folder).as_posix()}") if commit else None
+
+
+def find_commit(folder: Path, revision: str) -> str | None:
+    return _line(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+
+
+def top_level(folder: Path) -> Path | None:
+    top = _line(folder, "rev-parse", "--show-toplevel")
+    return Path(top).resolve() if top else None
+
+
+def current_branch(folder: Path) -> str | None:
+    return _line(folder, "branch", "--show-current")
+
+
+def parents_of_head(folder: Path) -> list[str]:
+    """Read from the commit itself, since a shallow checkout hides its parents from every other command."""
+    header = (_line(folder, "cat-file", "commit", "HEAD") or "").partition("\n\n")[0]
+    return [line.removeprefix("parent ") for line in header.splitlines() if line.startswith("parent ")]
+
+
+def merge_base(folder: Path, commit: str) -> str | None:
+    return _line(folder, "merge-base", "HEAD", commit)
+
+
+def obtain_commit(folder: Path, commit: str) -> bool:
+    """Whether the commit is here, after fetching it from origin if it was not."""
+    if not find_commit(folder, commit):
+        # --depth would cut the history of a full clone.
+        depth = ["--depth=1"] if _line(folder, "rev-parse", "--is-shallow-repository") == "true" else []
+        _git(folder, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", *depth, "--", "origin", commit)
+    return find_commit(folder, commit) is not None
+
+
+def differs(top: Path, commit: str, paths: Iterable[Path]) -> bool:
+    """Whether any tracked file at or under these paths is not as it was at the commit."""
+    inside = _inside(top, paths)
+    return bool(inside) and _git(top, "diff", "--quiet", "--no-ext-diff", commit, "--", *inside) is None
+
+
+def extract(top: Path, commit: str, paths: Iterable[Path], destination: Path) -> bool:
+    """Writes those of the paths that the commit has, laid out under `destination` as they are under `top`."""
+    with TemporaryDirectory() as scratch:
+        env = {"GIT_INDEX_FILE": str(Path(scratch, "index"))}
+        if _git(top, "read-tree", commit, env=env) is None:
+            return False
+        names = _git(top, "ls-files", "-z", "--", *_inside(top, paths), env=env)
+        write = ("checkout-index", "--force", "-z", "--stdin", f"--prefix={destination.as_posix()}/")
+        return names is not None and _git(top, *write, env=env, stdin=names) is not None
+
+
+def _inside(top: Path, paths: Iterable[Path]) -> list[str]:
+    resolved = (path.resolve() for path in paths)
+    return [path.relative_to(top).as_posix() for path in resolved if path.is_relative_to(top)]
+
+
+def _line(folder: Path, *arguments: str) -> str | None:
+    return (_git(folder, *arguments) or b"").decode(errors="replace").strip() or None
+
+
+def _git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None, stdin: bytes = b"") -> bytes | None:
+    """What the command printed, or None if it failed."""
+    try:
+        done = subprocess.run(
+            ["git", "--literal-pathspecs", *arguments],
+            cwd=folder,
+            env={**os.environ, "GIT_TERMINAL_PROMPT": "0", **(env or {})},
+            input=stdin,
+            capture_output=True,
+            timeout=GIT_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return None if done.returncode else done.stdout
