@@ -1,27 +1,46 @@
 """A rubric: the judge's instructions, and how its scores are read."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from evalrun.core.results import DEFAULT_SCALE
-from evalrun.core.values import Model
+from evalrun.core.results import DEFAULT_SCALE, OVERALL
+from evalrun.core.values import Model, folded
+
+_RANGE = re.compile(r"(-?[\d.]*\d) ?(?:-|–|\.\.|to) ?(-?[\d.]+)")
+
+
+def criterion_key(name: str) -> str:
+    """Judges write "Tool use" for tool_use."""
+    return name.strip().casefold().replace(" ", "_").replace("-", "_")
 
 
 def _scale(value: Any) -> Any:
     """Accepts [1, 5], "1-5", {min: 1, max: 5}, or the top alone."""
     if isinstance(value, dict) and value.keys() == {"min", "max"}:
         return value["min"], value["max"]
-    if isinstance(value, str):
-        low, _, high = value.replace("–", "-").replace("..", "-").rpartition("-")
-        return low.strip() or 0, high.strip()
-    return (0, value) if isinstance(value, int | float) else value
+    if isinstance(value, str) and (match := _RANGE.fullmatch(value.strip())):
+        return match.groups()
+    return (0, value) if isinstance(value, str | int | float) else value
 
 
 def _criteria(value: Any) -> Any:
     if isinstance(value, str):
         value = [name.strip() for name in value.split(",")]
-    return dict.fromkeys(value, "") if isinstance(value, list) and all(isinstance(v, str) for v in value) else value
+    if isinstance(value, list) and all(isinstance(item, str | dict) for item in value):
+        entries = [item if isinstance(item, dict) else {item: ""} for item in value]
+        value = {name: text for entry in entries for name, text in entry.items()}
+    return {name: text or "" for name, text in value.items()} if isinstance(value, dict) else value
+
+
+def _overall(value: Any) -> Any:
+    if not isinstance(value, dict) and folded(value) not in ("judge", "mean", "min"):
+        raise ValueError("must be judge, mean, min, or weights such as {correctness: 2, style: 1}")
+    return folded(value)
+
+
+Weights = dict[str, Annotated[float, Field(ge=0)]]
 
 
 class RubricSettings(Model):
@@ -31,14 +50,28 @@ class RubricSettings(Model):
         default_factory=dict, description="Names, or names with a line on each."
     )
     scale: Annotated[tuple[float, float], BeforeValidator(_scale)] = DEFAULT_SCALE
-    overall: Literal["judge", "mean", "min"] | dict[str, Annotated[float, Field(ge=0)]] = "judge"
+    overall: Annotated[Weights | Literal["judge", "mean", "min"], BeforeValidator(_overall)] = "judge"
     judge: str | None = Field(
         default=None, description="This rubric's own judge: a model name, or a name from `judges`."
     )
     description: str = ""
 
+    @property
+    def bottom(self) -> float:
+        return self.scale[0]
+
+    @property
+    def top(self) -> float:
+        return self.scale[1]
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        for names in (self.criteria, self.overall if isinstance(self.overall, dict) else {}):
+            keys = set(map(criterion_key, names))
+            if len(keys) < len(names) or "" in keys:
+                raise ValueError("each criterion needs a name of its own")
+            if OVERALL in keys:
+                raise ValueError("overall is always scored; do not list it as a criterion")
         if self.scale[0] >= self.scale[1]:
             raise ValueError("scale must go from low to high, such as [0, 10]")
         if isinstance(self.overall, dict):
@@ -53,5 +86,8 @@ class RubricSettings(Model):
 
 class Rubric(RubricSettings):
     id: str
-    text: str
+    text: Annotated[str, AfterValidator(lambda text: text.replace("\r\n", "\n").replace("\r", "\n"))]
     file: str = ""  # empty for an inline rubric
+
+    def mentions(self, name: str) -> bool:
+        return name.casefold() in self.text.casefold()

@@ -1,8 +1,8 @@
 """The `judge` section."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from evalrun.core.config.endpoint import JudgeModel
 
@@ -33,3 +33,14 @@ class JudgeConfig(JudgeModel):
             )
             for member in self.panel
         ]
+
+    @property
+    def display_name(self) -> str:
+        models = " + ".join(member.model or "" for member in self.members)
+        return f"{models}, {self.votes} votes" if self.votes > 1 else models
+
+    @model_validator(mode="after")
+    def _members_have_models(self) -> Self:
+        if not all(member.model for member in self.members):
+            raise ValueError("each member of the panel needs a model")
+        return self
