@@ -1,0 +1,66 @@
+"""Serves the example's agent and stand-in judge on loopback."""
+
+import json
+import threading
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from random import Random
+from socketserver import TCPServer
+from typing import Any
+
+from evalrun.demo import agent, judge
+
+NOTICE = "GiftGenius and its judge are rule-based stand-ins. No model is called."
+_AGENT_PATHS = {"/chat": False, "/worse/chat": True}
+
+
+class DemoServer(ThreadingHTTPServer):
+    request_queue_size = 512
+
+    def __init__(self, port: int, seed: int = 0):
+        super().__init__(("127.0.0.1", port), _Handler)
+        self._seed, self._asked, self._lock = seed, Counter[str](), threading.Lock()
+
+    def server_bind(self) -> None:
+        # HTTPServer's own also looks up the host's name, which can take seconds.
+        TCPServer.server_bind(self)
+
+    def reply_to(self, path: str, request: dict[str, Any]) -> dict[str, Any]:
+        if path not in _AGENT_PATHS:
+            return judge.complete(request)
+        # The nth answer to a question is always the same, however the questions interleave.
+        question = json.dumps([request.get(key) for key in ("userMessage", "previousMessages", "profile")])
+        with self._lock:
+            self._asked[path + question] += 1
+            random = Random(f"{self._seed} {self._asked[path + question]} {question}")
+        return agent.answer(request, random, worse=_AGENT_PATHS[path])
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: DemoServer
+
+    def do_GET(self) -> None:
+        self._send(200, {"about": NOTICE})
+
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        if self.path not in (*_AGENT_PATHS, "/v1/chat/completions"):
+            self._send(404, {"error": {"message": "Post to /chat, /worse/chat or /v1/chat/completions."}})
+            return
+        try:
+            self._send(200, self.server.reply_to(self.path, json.loads(body)))
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            self._send(400, {"error": {"message": f"The demo server cannot read this request: {error!r}"}})
+
+    def _send(self, status: int, document: dict[str, Any]) -> None:
+        body = json.dumps(document).encode()
+        self.send_response(status)
+        self.send_header("content-type", "application/json")
+        self.send_header("content-length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass

@@ -1,0 +1,70 @@
+"""The guided tour: the example runs green, and then red with a worse agent."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from evalrun.core.errors import InputError, RunStopped
+
+_EXAMPLE_FILES = ("evalrun.yaml", "cases", "rubrics", "baselines")
+# A tour inside a workflow must not publish its deliberate red, or be taken for the pull request's own run.
+_OUTSIDE_SETTINGS = ("GITHUB_", "GIFT_")
+
+
+class Step(NamedTuple):
+    title: str
+    arguments: tuple[str, ...]
+    exit_code: int
+
+
+STEPS = (
+    Step("The agent as it is, against the committed baseline", ("run",), 0),
+    Step("The same agent after a careless edit to its prompt", ("run", "--agent", "worse"), 1),
+    Step("What broke, and why", ("diff",), 1),
+)
+
+
+def example_folder() -> Path:
+    """A wheel holds a copy of the example; a checkout has it at its top."""
+    here = Path(__file__).resolve().parent
+    checkout = here.parents[1]
+    return here / "example" if (here / "example").is_dir() else checkout
+
+
+def copy_example(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError("it exists and is not an empty folder", file=folder, remedy="Name a new folder for --keep.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot create the folder: {error.strerror}", file=folder) from None
+    for name in _EXAMPLE_FILES:
+        source = example_folder() / name
+        for file in [source] if source.is_file() else filter(Path.is_file, source.rglob("*")):
+            target = folder / file.relative_to(source.parent)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, target)  # without modes: an installed package may be read-only
+    (folder / ".env").write_text(f"GIFT_PORT={_free_port()}\n", encoding="utf-8")
+
+
+def take_tour(folder: Path, announce: Callable[[int, Step], None]) -> None:
+    """Runs the real commands in `folder`. Raises RunStopped unless each ends as it should."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith(_OUTSIDE_SETTINGS)}
+    for number, step in enumerate(STEPS, 1):
+        announce(number, step)
+        code = subprocess.run([sys.executable, "-m", "evalrun", *step.arguments], cwd=folder, env=env).returncode
+        if code != step.exit_code:
+            command = " ".join(step.arguments)
+            raise RunStopped(f"The demo failed: `evalrun {command}` exited {code}, not {step.exit_code}.")
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port: int = probe.getsockname()[1]
+        return port
