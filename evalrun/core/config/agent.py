@@ -1,17 +1,88 @@
 """The `agent` section."""
 
-from pydantic import Field, PositiveFloat
+from typing import Annotated, Any, Literal
 
-from evalrun.core.config.endpoint import ModelEndpoint
-from evalrun.core.values import Json
+from pydantic import BeforeValidator, Field, PositiveFloat
+
+from evalrun.core.config.endpoint import ModelEndpoint, ModelProtocol
+from evalrun.core.config.mcp import McpConfig
+from evalrun.core.values import Json, JsonObject, Model, folded
+
+AgentProtocol = Literal["http", "openai-chat", "openai-responses", "anthropic", "a2a", "mcp", "command"]
+_MODEL_PATHS: dict[str, ModelProtocol] = {
+    "/chat/completions": "openai-chat",
+    "/v1/responses": "openai-responses",
+    "/v1/messages": "anthropic",
+    "/v1": "openai-chat",
+}
+
+
+class ResponseMapping(Model):
+    """Where things are in the reply, as JSONPath. In a stream, each path is tried on every event."""
+
+    text: str | None = None
+    tool_calls: str | None = None
+    reasoning: str | None = None
+    refusal: str | None = None
+    session_id: str | None = Field(default=None, description="Sent back as {{sessionId}} in the next turn.")
+    usage: str | None = Field(default=None, description="An object with token counts under their usual names.")
+    text_event: str | None = Field(default=None, description="Streams: the name or type of the events with text.")
+    done: str | None = Field(
+        default=None, description="Streams: the last event's name, type or data, or a path that is true in it."
+    )
+
+
+def _text_path(value: Any) -> Any:
+    return {"text": value} if isinstance(value, str) else value
+
+
+def _upper(value: Any) -> Any:
+    return value.strip().upper() if isinstance(value, str) else value
 
 
 class AgentConfig(ModelEndpoint):
+    protocol: Annotated[AgentProtocol | None, BeforeValidator(folded)] = Field(
+        default=None, description="Default: inferred from url, model, command and mcp."
+    )
     url: str | None = None
-    request: Json = None
-    response: Json = None
+    method: Annotated[Literal["POST", "PUT", "PATCH", "GET"], BeforeValidator(_upper)] = "POST"
+    request: Json = Field(default=None, description="The body, with {{placeholders}}. Default: the case's input.")
+    response: Annotated[ResponseMapping, BeforeValidator(_text_path)] = Field(default_factory=ResponseMapping)
+    command: str | tuple[str, ...] | None = Field(
+        default=None, description="A local program: JSON in, JSON or text out."
+    )
+    mcp: McpConfig | None = None
+    system_prompt: str | None = Field(default=None, description="A file, or the prompt itself (text with spaces).")
+    tools: str | tuple[JsonObject, ...] = Field(default=(), description="Tool definitions, or a JSON file of them.")
+    tool_results: dict[str, Json] = Field(default_factory=dict, description="Canned replies, by tool name.")
+    max_tool_rounds: Annotated[int, Field(ge=1, le=100)] = 8
     start: str | None = Field(
         default=None, description="A shell command: started before the run, awaited, stopped after it."
     )
     ready_url: str | None = Field(default=None, description="Polled after `start`. Default: wait for the agent's port.")
     start_timeout: PositiveFloat = 60
+
+    @property
+    def resolved_protocol(self) -> AgentProtocol:
+        if self.protocol:
+            return self.protocol
+        if self.url:
+            return self._protocol_of(self.url)
+        if self.command:
+            return "command"
+        if self.base_url:
+            return _model_protocol(self.base_url) or "openai-chat"
+        if self.model:
+            return "anthropic" if self.model.startswith("claude") else "openai-chat"
+        return "mcp" if self.mcp else "http"
+
+    def _protocol_of(self, url: str) -> AgentProtocol:
+        if "/.well-known/agent" in url:
+            return "a2a"
+        # Without a model, or with a body of the user's own, such a URL is an app that only looks like a provider.
+        return (_model_protocol(url) if self.model and self.request is None else None) or "http"
+
+
+def _model_protocol(url: str) -> ModelProtocol | None:
+    path = url.partition("?")[0].rstrip("/")
+    return next((protocol for ending, protocol in _MODEL_PATHS.items() if path.endswith(ending)), None)

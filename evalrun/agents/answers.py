@@ -1,0 +1,205 @@
+"""Finds the answer, the tool calls and the rest in the JSON of an agent that has a shape of its own."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic.alias_generators import to_camel
+
+from evalrun.core.config.agent import ResponseMapping
+from evalrun.core.config.endpoint import ModelProtocol
+from evalrun.core.errors import InputError
+from evalrun.core.paths import JsonPath, compile_path
+from evalrun.core.text import some
+from evalrun.core.transcript import Exchange, ToolCall, Usage
+from evalrun.transport.bad_reply import BadReply, refuse_error_envelope
+from evalrun.transport.models import openai_chat
+from evalrun.transport.models.chat_model import wire_for
+from evalrun.transport.models.completion import Completion, as_text, read_usage, split_thinking, tool_call
+from evalrun.transport.reply import parse_json
+
+TEXT_FIELDS = ("response", "output", "answer", "reply", "text", "content", "message")
+SESSION_FIELDS = ("sessionId", "session_id", "conversationId", "conversation_id", "threadId", "thread_id")
+_USUAL_FIELDS = {
+    "tool_calls": ("toolCalls", "tool_calls"),
+    "reasoning": ("reasoning", "reasoning_content", "thinking"),
+    "refusal": ("refusal",),
+    "session_id": SESSION_FIELDS,
+    "usage": ("usage",),
+}
+_NAME_FIELDS = ("name", "toolName", "tool_name", "tool", "function")
+_ARGUMENT_FIELDS = ("arguments", "args", "input", "parameters", "params", "toolInput", "tool_input")
+MAP_IT = "set agent.response.text (`evalrun doctor` suggests it)"
+
+
+@dataclass(slots=True)
+class Answer:
+    exchange: Exchange
+    usage: Usage = field(default_factory=Usage)
+    session: tuple[str, Any] | None = None  # the field that the agent's session id came in, and the id
+
+
+class Fields:
+    """Looks things up by the user's `response` paths, or else under their usual names."""
+
+    def __init__(self, mapping: ResponseMapping):
+        self.mapping = mapping
+        paths = {name: text for name, text in mapping if text is not None and name != "text_event"}
+        self._paths = {name: _compile(name, text) for name, text in paths.items() if name != "done" or text[:1] == "$"}
+
+    def is_mapped(self, name: str) -> bool:
+        return name in self._paths
+
+    def find(self, name: str, data: Any) -> list[Any]:
+        if name in self._paths:
+            try:
+                return self._paths[name].findall(data)
+            except ValueError as error:
+                raise BadReply(f"sent a reply that agent.response.{to_camel(name)} does not fit", str(error)) from None
+        return [data[key] for key in _USUAL_FIELDS[name] if key in data][:1] if isinstance(data, dict) else []
+
+    def prose(self, name: str, data: Any) -> str:
+        return "".join(value for value in self.find(name, data) if isinstance(value, str))
+
+    def tool_calls(self, data: Any) -> list[ToolCall] | None:
+        """None where the reply has no such field. A filter that selects nothing means that none were called."""
+        if not (found := self.find("tool_calls", data)):
+            return [] if self.is_mapped("tool_calls") and not self._paths["tool_calls"].singular else None
+        lists = (value if isinstance(value, list) else [value] for value in found if value is not None)
+        return [read_tool_call(item) for items in lists for item in items]
+
+    def usage(self, data: Any) -> Usage:
+        holder = data if isinstance(data, dict) else {}
+        counts = next(iter(self.find("usage", data)), holder if "eval_count" in holder else None)
+        return read_usage(counts, holder.get("model") or (counts.get("model") if isinstance(counts, dict) else None))
+
+    def session(self, data: Any) -> tuple[str, Any] | None:
+        value = next(iter(self.find("session_id", data)), None)
+        if value is None or value == "":
+            return None
+        if path := self.mapping.session_id:
+            return ["sessionId", *re.findall(r"[^\W\d][\w-]*", path)][-1], value
+        return next(key for key in SESSION_FIELDS if key in data), value
+
+
+def _compile(name: str, text: str) -> JsonPath:
+    try:
+        return compile_path(text)
+    except ValueError as error:
+        raise InputError(
+            f"agent.response.{to_camel(name)}: {error}", remedy="A path looks like $.reply.text."
+        ) from None
+
+
+def read_tool_call(item: Any) -> ToolCall:
+    if isinstance(item, str):
+        return ToolCall(item, {})
+    inner = item.get("function") if isinstance(item, dict) else None
+    source = inner if isinstance(inner, dict) else item if isinstance(item, dict) else {}
+    name = next((source[key] for key in _NAME_FIELDS if isinstance(source.get(key), str)), None)
+    if name is None:
+        raise BadReply("reported a tool call with no name (see agent.response.toolCalls)", as_text(item))
+    call = tool_call(name, _first(source, _ARGUMENT_FIELDS), _first(item, ("id", "toolCallId", "call_id")))
+    call.result = _first(item, ("result", "output"))
+    call.failed = bool(item.get("isError") or item.get("error"))
+    return call
+
+
+def _first(item: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    return next((item[key] for key in keys if key in item), None)
+
+
+def from_completion(completion: Completion) -> Exchange:
+    """A reply that stops at the token cap is what the user would see, unless nothing at all came."""
+    if completion.cut_off and not (completion.text or completion.tool_calls):
+        raise BadReply("was cut off before it gave any answer (see maxTokens)")
+    return Exchange(
+        "",
+        completion.text,
+        completion.tool_calls,
+        reasoning=completion.reasoning,
+        refusal=completion.refusal,
+        filtered=completion.filtered,
+        first_token_seconds=completion.first_token_seconds,
+    )
+
+
+def read_body(text: str, fields: Fields, *, must_be_json: bool = False) -> Answer:
+    """A whole reply, JSON or plain text. Raises BadReply."""
+    if text.strip() and (must_be_json or text.lstrip()[0] in "{["):
+        try:
+            data = parse_json(text)
+        except ValueError as error:
+            if must_be_json:
+                raise BadReply(f"sent JSON that cannot be read ({error})", text) from None
+        else:
+            return read_json(data, text, fields)
+    if (path := fields.mapping.text) is not None and path.strip() != "$":
+        raise BadReply(f"sent a reply that is not JSON, so there is nothing at {path}", text)
+    text, thinking = split_thinking(text)
+    return Answer(Exchange("", text, reasoning=thinking))
+
+
+def read_json(data: Any, whole: str, fields: Fields) -> Answer:
+    """`whole` is the reply as text: the answer of last resort. Raises BadReply."""
+    if not fields.is_mapped("text"):
+        refuse_error_envelope(data)
+    calls = fields.tool_calls(data)
+    if not fields.is_mapped("text") and (completion := _as_completion(data)):
+        exchange = from_completion(completion)
+        exchange.tool_calls = exchange.tool_calls if calls is None else calls or exchange.tool_calls
+    else:
+        refusal = fields.prose("refusal", data)
+        silent = bool(calls or refusal)
+        found = _mapped_text(data, fields, silent) if fields.is_mapped("text") else _usual_text(data, silent)
+        # Escapes such as \u0431 would hide the words from checks.
+        text, thinking = split_thinking(found if found is not None else as_text(data) if "\\u" in whole else whole)
+        exchange = Exchange("", text, calls, reasoning=fields.prose("reasoning", data) or thinking, refusal=refusal)
+    exchange.data = data
+    return Answer(exchange, fields.usage(data), fields.session(data))
+
+
+def _as_completion(data: Any) -> Completion | None:
+    if not isinstance(data, dict):
+        return None
+    if protocol := _provider_shape(data):
+        return wire_for(protocol).read(data)
+    # Ollama's own API, and apps that pass the model's message on.
+    message = data.get("message")
+    if isinstance(message, dict) and message.get("role") == "assistant" and isinstance(message.get("content"), str):
+        completion = openai_chat.read_message(message | {"tool_calls": None})
+        completion.tool_calls = [read_tool_call(item) for item in message.get("tool_calls") or ()]
+        return completion
+    return None
+
+
+def _provider_shape(data: dict[str, Any]) -> ModelProtocol | None:
+    choices = data.get("choices")
+    first = choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], dict) else {}
+    if isinstance(first.get("message"), dict) or "finish_reason" in first or data.get("object") == "chat.completion":
+        return "openai-chat"
+    if data.get("object") == "response" and isinstance(data.get("output"), list):
+        return "openai-responses"
+    return "anthropic" if data.get("type") == "message" and isinstance(data.get("content"), list) else None
+
+
+def _mapped_text(data: Any, fields: Fields, may_be_silent: bool) -> str:
+    found = [value for value in fields.find("text", data) if value is not None]
+    if not found:
+        refuse_error_envelope(data)
+        if not may_be_silent or not fields.find("text", data):
+            raise BadReply(f"sent a reply with nothing at {fields.mapping.text} (agent.response.text)", as_text(data))
+    return "\n".join(map(as_text, found))
+
+
+def _usual_text(data: Any, may_be_silent: bool) -> str | None:
+    if not isinstance(data, dict):
+        return data if isinstance(data, str) else None
+    present = [key for key in TEXT_FIELDS if key in data]
+    names = [key for key in present if isinstance(data[key], str)]
+    names = names or [key for key in present if isinstance(data[key], int | float)]
+    if len(names) > 1:
+        raise BadReply(f"sent several fields that could be the answer ({some(names, 7)}); {MAP_IT}")
+    if names:
+        return as_text(data[names[0]])
+    return "" if may_be_silent and present and all(data[key] is None for key in present) else None

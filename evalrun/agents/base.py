@@ -1,0 +1,96 @@
+"""What every adapter offers, and the conversation loop that they share."""
+
+import uuid
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol
+
+import httpx
+
+from evalrun.core.case import Case
+from evalrun.core.checks import Check, expects_status
+from evalrun.core.errors import InputError
+from evalrun.core.transcript import Exchange, Transcript, Usage
+
+
+class Agent(Protocol):
+    def check(self, case: Case) -> None:
+        """Raises InputError if this agent cannot take the case. Calls nothing."""
+
+    async def open(self) -> None: ...
+
+    async def aclose(self) -> None: ...
+
+    async def run(self, case: Case, usage: Usage) -> Transcript:
+        """One repeat, in a session of its own. The transcript is raw: nothing is redacted."""
+
+
+@dataclass
+class Session:
+    """One repeat of one case. Nothing in it is shared with another repeat."""
+
+    case: Case
+    history: list[dict[str, str]]  # role and content: the case's own, then the real turns so far
+    user_message: str = ""
+    turn: int = 0
+    checks: tuple[Check, ...] = ()  # those that look at this turn's reply
+    agent_id: Any = None  # the agent's own id for this conversation, once it has given one
+    state: dict[str, Any] = field(default_factory=dict)  # whatever else an adapter carries between turns
+
+    @cached_property
+    def own_id(self) -> str:
+        return str(uuid.uuid4())
+
+    @cached_property
+    def cookies(self) -> httpx.Cookies:
+        return httpx.Cookies()
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        return [*self.history, {"role": "user", "content": self.user_message}]
+
+    @property
+    def input(self) -> dict[str, Any]:
+        """The case's input as JSON; in a conversation, with this turn's message and the real history."""
+        written = self.case.input.as_written()
+        if not self.case.turns:
+            return written
+        written["userMessage"] = self.user_message
+        if self.turn:
+            earlier = self.case.input.previous_messages
+            as_strings = earlier and len(earlier) % 2 == 0 and all(isinstance(message, str) for message in earlier)
+            written["previousMessages"] = [message["content"] if as_strings else message for message in self.history]
+        return written
+
+    def expects(self, status: int) -> bool:
+        return expects_status(self.checks, status)
+
+
+class ConversationalAgent(ABC):
+    """An adapter says how to get one reply; turns, history and sessions are handled here."""
+
+    @abstractmethod
+    async def reply(self, session: Session, usage: Usage) -> Exchange:
+        """Sends `session.user_message`."""
+
+    def check(self, case: Case) -> None:
+        if case.call_tool:
+            raise InputError("callTool needs an MCP server", remedy="Set agent.mcp in the config.")
+
+    async def open(self) -> None:
+        return None
+
+    async def aclose(self) -> None:
+        return None
+
+    async def run(self, case: Case, usage: Usage) -> Transcript:
+        turns = [(turn.user_message, turn.checks) for turn in case.turns] or [(case.input.user_message or "", ())]
+        session, exchanges = Session(case, case.input.history), []
+        for number, (message, checks) in enumerate(turns):
+            session.turn, session.user_message = number, message
+            session.checks = checks + case.checks if number == len(turns) - 1 else checks
+            exchange = await self.reply(session, usage)
+            exchanges.append(exchange)
+            session.history = [*session.messages, {"role": "assistant", "content": exchange.text or exchange.refusal}]
+        return Transcript(exchanges)

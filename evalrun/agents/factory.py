@@ -1,0 +1,91 @@
+"""Picks the adapter for an `agent` section, and imports only that one."""
+
+from collections.abc import Mapping
+
+from pydantic.alias_generators import to_camel
+
+from evalrun.agents.base import Agent
+from evalrun.core.case import Case
+from evalrun.core.config.agent import AgentConfig, AgentProtocol
+from evalrun.core.errors import InputError
+from evalrun.core.transcript import Transcript, Usage
+from evalrun.transport.channel import Network
+
+_MODELS = ("openai-chat", "openai-responses", "anthropic")
+# A setting that the protocol ignored would leave the user testing something else than they think.
+_ONLY_FOR = {
+    "request": ("http", "command"),
+    "response": ("http", "command"),
+    "method": ("http",),
+    "system_prompt": _MODELS,
+    "tools": _MODELS,
+    "tool_results": _MODELS,
+    "max_tokens": _MODELS,
+    "params": _MODELS,
+}
+
+
+def create_agent(config: AgentConfig, network: Network, env: Mapping[str, str]) -> Agent:
+    """Makes no request and starts no program."""
+    protocol = config.resolved_protocol
+    for name, protocols in _ONLY_FOR.items():
+        default = AgentConfig.model_fields[name].get_default(call_default_factory=True)
+        if protocol not in protocols and getattr(config, name) != default:
+            raise InputError(
+                f"agent.{to_camel(name)} has no effect with protocol {protocol}",
+                remedy=f"Remove it, or set agent.protocol to one of: {', '.join(protocols)}.",
+            )
+    agent = _adapter(protocol, config, network, env)
+    if config.mcp and protocol != "mcp":
+        return _WithDirectToolCalls(agent, _adapter("mcp", config, network, env))
+    return agent
+
+
+def _adapter(protocol: AgentProtocol, config: AgentConfig, network: Network, env: Mapping[str, str]) -> Agent:
+    match protocol:
+        case "http":
+            from evalrun.agents.http import HttpAgent
+
+            return HttpAgent(config, network, env)
+        case "a2a":
+            from evalrun.agents.a2a import A2aAgent
+
+            return A2aAgent(config, network, env)
+        case "mcp":
+            from evalrun.agents.mcp import McpAgent
+
+            return McpAgent(config, network, env)
+        case "command":
+            from evalrun.agents.command import CommandAgent
+
+            return CommandAgent(config, network, env)
+        case _:
+            from evalrun.agents.model import ModelAgent
+
+            return ModelAgent(config, protocol, network, env)
+
+
+class _WithDirectToolCalls:
+    """Sends `callTool` cases to the MCP server and the rest to the agent. Opens only what the checked cases need."""
+
+    def __init__(self, agent: Agent, server: Agent):
+        self._agent, self._server = agent, server
+        self._needed: dict[Agent, None] = {}
+
+    def check(self, case: Case) -> None:
+        self._for(case).check(case)
+        self._needed[self._for(case)] = None
+
+    async def open(self) -> None:
+        for agent in self._needed or (self._agent, self._server):
+            await agent.open()
+
+    async def aclose(self) -> None:
+        for agent in reversed(list(self._needed or (self._agent, self._server))):
+            await agent.aclose()
+
+    async def run(self, case: Case, usage: Usage) -> Transcript:
+        return await self._for(case).run(case, usage)
+
+    def _for(self, case: Case) -> Agent:
+        return self._server if case.call_tool else self._agent

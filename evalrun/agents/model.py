@@ -1,0 +1,137 @@
+"""A model as the agent: with a system prompt and tools, evalrun plays the app and runs the tool loop."""
+
+import time
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from evalrun.agents.answers import from_completion
+from evalrun.agents.base import ConversationalAgent, Session
+from evalrun.agents.emulation import system_prompt, tool_definitions
+from evalrun.core.case import Case
+from evalrun.core.config.agent import AgentConfig
+from evalrun.core.config.endpoint import ModelProtocol
+from evalrun.core.errors import CallError, InputError
+from evalrun.core.text import count, did_you_mean, some
+from evalrun.core.transcript import Exchange, ToolCall, Transcript, Usage
+from evalrun.transport.bad_reply import reading
+from evalrun.transport.channel import Network
+from evalrun.transport.models import ChatModel, Completion
+from evalrun.transport.models.completion import as_text
+
+if TYPE_CHECKING:
+    from evalrun.agents.mcp import McpTools
+
+
+class ModelAgent(ConversationalAgent):
+    def __init__(self, config: AgentConfig, protocol: ModelProtocol, network: Network, env: Mapping[str, str]):
+        self._config, self._redactor = config, network.redactor
+        self._prompt = system_prompt(config, network.root)
+        self._tools = {tool["name"]: tool for tool in tool_definitions(config, network.root)}
+        endpoint = config.model_copy(update={"base_url": config.url or config.base_url})
+        self._model = ChatModel(endpoint, protocol, network.channel("the agent", config), env)
+        self._server: McpTools | None = None
+        self._live: set[str] = set()
+        if config.mcp:
+            from evalrun.agents import mcp
+
+            self._server = mcp.McpTools(config.mcp, network, env)
+        self._check_results(config.tool_results, "agent.toolResults")
+
+    def check(self, case: Case) -> None:
+        super().check(case)
+        self._check_results(case.tool_results, "toolResults")
+
+    async def open(self) -> None:
+        if self._server:
+            await self._server.open()
+            self._live = {tool["name"] for tool in self._server.tools}
+            self._tools = {tool["name"]: tool for tool in self._server.tools} | self._tools
+
+    async def aclose(self) -> None:
+        if self._server:
+            await self._server.aclose()
+
+    async def run(self, case: Case, usage: Usage) -> Transcript:
+        # With a live server, the tools are known only now; a misspelt name must not let the real tool run.
+        if unknown := (self._config.tool_results.keys() | case.tool_results.keys()) - self._tools.keys():
+            raise CallError(f"toolResults names {some(sorted(unknown))}, which the agent does not have")
+        transcript = await super().run(case, usage)
+        called = dict.fromkeys(call.name for call in transcript.tool_calls or ())
+        transcript.tool_schemas = {name: self._tools[name]["parameters"] for name in called if name in self._tools}
+        return transcript
+
+    async def reply(self, session: Session, usage: Usage) -> Exchange:
+        """Each model call is retried by itself, with the results so far, so no tool runs twice."""
+        if "messages" not in session.state:
+            session.state["messages"] = self._opening(session)
+        messages: list[dict[str, Any]] = session.state["messages"]
+        messages.append({"role": "user", "content": self._user_content(session)})
+        canned = self._config.tool_results | session.case.tool_results
+        steps: list[Completion] = []
+        while True:
+            tools = list(self._tools.values())
+            steps.append(step := await self._model.complete(messages, usage, tools=tools, expects=session.expects))
+            # With nothing to answer them, the calls themselves are the reply.
+            if not step.tool_calls or not (canned or self._server):
+                break
+            if len(steps) > self._config.max_tool_rounds:
+                rounds = count(self._config.max_tool_rounds, "round")
+                names = self._redactor.text(some(call.name for call in step.tool_calls))
+                raise CallError(f"the agent was still calling tools ({names}) after {rounds} (see maxToolRounds)")
+            messages.append(step.message)
+            for call in step.tool_calls:
+                step.seconds += await self._run_tool(call, canned, usage)
+                messages.append({"role": "tool", "tool_call_id": call.id, "content": as_text(call.result)})
+        messages.append({"role": "assistant", "content": step.text or step.refusal})
+        return self._exchange(session, steps)
+
+    def _opening(self, session: Session) -> list[dict[str, Any]]:
+        extras = session.case.input.extras
+        context = f"Context: {as_text(extras)}" if extras and _has_message(session.case) else ""
+        system = "\n\n".join(filter(None, (self._prompt, context)))
+        return [*([{"role": "system", "content": system}] if system else []), *session.history]
+
+    def _user_content(self, session: Session) -> str:
+        return session.user_message if _has_message(session.case) else as_text(session.case.input.extras)
+
+    async def _run_tool(self, call: ToolCall, canned: dict[str, Any], usage: Usage) -> float:
+        """Fills in the result, and returns the seconds it took. The model's own mistakes go back to the model."""
+        if call.name not in self._tools:
+            call.result, call.failed = {"error": f"There is no tool named {call.name}."}, True
+        elif not isinstance(call.arguments, dict):
+            call.result, call.failed = {"error": "The arguments are not a valid JSON object."}, True
+        elif call.name in canned:
+            call.result = canned[call.name]
+        elif self._server and call.name in self._live:
+            started = time.monotonic()
+            done = await self._server.call(call.name, call.arguments, usage)
+            call.result, call.failed = done.result, done.failed
+            return time.monotonic() - started
+        else:
+            raise CallError(f"the agent called {call.name}, which has no result; add one under toolResults")
+        return 0.0
+
+    def _exchange(self, session: Session, steps: list[Completion]) -> Exchange:
+        with reading("the agent", self._redactor):
+            exchange = from_completion(steps[-1])
+        exchange.user_message, exchange.status, exchange.request = (
+            session.user_message,
+            steps[-1].status,
+            steps[-1].request,
+        )
+        # What the model says before a tool call reaches the user too.
+        exchange.text = "\n\n".join(step.text for step in steps if step.text.strip()) if steps[1:] else exchange.text
+        exchange.reasoning = "\n".join(step.reasoning for step in steps if step.reasoning)
+        exchange.tool_calls = [call for step in steps for call in step.tool_calls]
+        exchange.seconds = sum(step.seconds for step in steps)
+        exchange.first_token_seconds = steps[0].first_token_seconds
+        return exchange
+
+    def _check_results(self, results: dict[str, Any], setting: str) -> None:
+        if not self._server and (name := next((name for name in results if name not in self._tools), None)):
+            remedy = did_you_mean(name, self._tools, "tools")
+            raise InputError(f"{setting} names {name}, which is not in agent.tools", remedy=remedy)
+
+
+def _has_message(case: Case) -> bool:
+    return bool(case.turns) or case.input.user_message is not None

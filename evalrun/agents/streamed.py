@@ -1,0 +1,251 @@
+"""Puts a streamed reply together: a provider's stream, the Vercel AI SDK's, or a shape of the agent's own."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from evalrun.agents.answers import MAP_IT, TEXT_FIELDS, Answer, Fields, from_completion, read_json, read_tool_call
+from evalrun.agents.vercel import is_ui_stream, read_ui_stream, ui_events
+from evalrun.core.config.endpoint import ModelProtocol
+from evalrun.core.text import some
+from evalrun.core.transcript import Exchange, ToolCall
+from evalrun.transport.bad_reply import BadReply, cut_short, refuse_error_envelope, reported_error
+from evalrun.transport.models.chat_model import read_stream, wire_for
+from evalrun.transport.models.completion import as_text, split_thinking
+from evalrun.transport.reply import Reply, parse_json
+from evalrun.transport.streams import DONE, Event, Framing, json_events, read_events
+
+_PIECE_FIELDS = ("delta", "token", "chunk", *TEXT_FIELDS)
+_LAST_KIND = re.compile(r"(?:\w+[_.-])?(?:done|end|finish|finished|final|complete|completed|stop)|final_answer", re.I)
+_ERROR_KIND = re.compile(r"(?:(?:run|stream)[_.-])?error", re.I)
+_REASONING_KIND = re.compile(r"think|thought|reasoning", re.I)
+_TOOL_CALL_KIND = re.compile(r"(?:tool|function)(?:[_.-]?(?:call|use))?", re.I)
+_ASIDE_KIND = re.compile(r"tool|function|status|progress|ping|heartbeat|keep.?alive|meta|log|debug|source", re.I)
+_PART_KIND = re.compile(r"step|node|chain|block", re.I)
+_DONE_FLAGS = ("done", "finished", "is_final", "isFinal")
+
+
+@dataclass(slots=True)
+class _Piece:
+    text: str
+    source: str  # the event's kind and the field; pieces of one answer share it
+    at: float
+    in_last_event: bool
+
+
+class StreamReader:
+    def __init__(self, fields: Fields):
+        self._fields, self._mapping = fields, fields.mapping
+        # Once this agent has marked the end of a stream, a stream without that mark is a cut one.
+        self._marks_its_end = self._mapping.done is not None
+
+    def read(self, reply: Reply, framing: Framing) -> Answer:
+        events = read_events(reply.chunks, framing)
+        if not events:
+            raise cut_short("it has no event")
+        if self._fields.is_mapped("text") or self._mapping.text_event:
+            return self._own_shape(events)
+        if protocol := provider_of(events):
+            completion = read_stream(wire_for(protocol), events)
+            answer = Answer(from_completion(completion), completion.usage)
+        elif "x-vercel-ai-ui-message-stream" in reply.headers or is_ui_stream(events):
+            answer = read_ui_stream(events)
+        else:
+            return self._own_shape(events)
+        return self._with_mapped(answer, events)
+
+    def read_data_stream(self, reply: Reply) -> Answer:
+        events = ui_events(reply)
+        return self._with_mapped(read_ui_stream(events), events)
+
+    def is_last(self, event: Event) -> bool:
+        if self._fields.is_mapped("done"):
+            return any(self._fields.find("done", event.data))
+        if self._mapping.done is not None:
+            return self._mapping.done in (event.kind, event.name, event.text.strip())
+        return is_usual_end(event)
+
+    def _with_mapped(self, answer: Answer, events: list[Event]) -> Answer:
+        """What a known stream does not carry may still be found by the user's paths."""
+        if self._fields.is_mapped("tool_calls"):
+            answer.exchange.tool_calls = self._tool_calls(events)
+        if self._fields.is_mapped("usage"):
+            self._count_tokens(answer, events)
+        answer.session = self._session(events if self._fields.is_mapped("session_id") else events[:2] + events[-3:])
+        return answer
+
+    def _own_shape(self, events: list[Event]) -> Answer:
+        for event in events:
+            _refuse_error_event(event)
+        self._require_end(events)
+        structured = is_structured(events)
+        if structured:
+            list(json_events(events))
+        pieces, thoughts = self._pieces(events, structured)
+        calls = self._tool_calls(events)
+        refusal = "".join(self._fields.prose("refusal", event.data) for event in events)
+        if not pieces and not calls and not refusal:
+            return self._without_text(events)
+        text, thinking = split_thinking(_joined([piece for piece in pieces if piece.text]))
+        exchange = Exchange("", text, calls, reasoning="".join(thoughts) or thinking, refusal=refusal)
+        exchange.first_token_seconds = next((piece.at for piece in pieces if piece.text), None)
+        answer = Answer(exchange, session=self._session(events))
+        self._count_tokens(answer, events)
+        return answer
+
+    def _require_end(self, events: list[Event]) -> None:
+        if any(map(self.is_last, reversed(events))):
+            self._marks_its_end = True
+        elif self._mapping.done is not None:
+            raise cut_short(f"no event matches agent.response.done, {self._mapping.done}")
+        elif self._marks_its_end or _done_flag(events[-1]) is False:
+            raise cut_short("its closing event is missing")
+        elif provider_of(events) == "openai-chat":
+            wire_for("openai-chat").assemble(events)
+
+    def _pieces(self, events: list[Event], structured: bool) -> tuple[list[_Piece], list[str]]:
+        pieces, thoughts, chosen = [], [], self._mapping.text_event
+        for event in events:
+            thoughts.append(self._fields.prose("reasoning", event.data))
+            found = self._text_in(event, structured)
+            if found is None:
+                continue
+            kind = event.kind
+            if chosen in (kind, event.name):
+                pieces.append(_Piece(found[1], "", event.at, self.is_last(event)))
+            elif _REASONING_KIND.search(kind):
+                thoughts[-1] = thoughts[-1] or found[1]
+            elif not chosen and not _ASIDE_KIND.search(kind):
+                pieces.append(_Piece(found[1], f"{kind} {found[0]}".strip(), event.at, self.is_last(event)))
+        return pieces, thoughts
+
+    def _text_in(self, event: Event, structured: bool) -> tuple[str, str] | None:
+        """The field, and its text."""
+        if event.text.strip() in (DONE, self._mapping.done):
+            return None
+        if self._fields.is_mapped("text") and structured:
+            found = [as_text(value) for value in self._fields.find("text", event.data) if value is not None]
+            return ("", "".join(found)) if found else None
+        return usual_piece(event, structured)
+
+    def _without_text(self, events: list[Event]) -> Answer:
+        if self._fields.is_mapped("text") or self._mapping.text_event:
+            wanted = self._mapping.text or self._mapping.text_event
+            raise BadReply(f"sent a stream with no text at {wanted} (agent.response)", events[0].text)
+        if len(events) == 1 and events[0].data is not None:
+            return read_json(events[0].data, events[0].text, self._fields)
+        raise BadReply(f"sent a stream of an unfamiliar shape; {MAP_IT}. It begins", events[0].text)
+
+    def _tool_calls(self, events: list[Event]) -> list[ToolCall] | None:
+        mapped = self._fields.is_mapped("tool_calls")
+        calls: list[ToolCall] = []
+        reported = mapped
+        for event in events:
+            found = self._fields.tool_calls(event.data)
+            if found is None and not mapped and isinstance(event.data, dict) and _TOOL_CALL_KIND.fullmatch(event.kind):
+                found = [read_tool_call(event.data["data"] if isinstance(event.data.get("data"), dict) else event.data)]
+            if found is not None:
+                reported = True
+                # A closing event may list again what was announced on the way.
+                repeated = found and self.is_last(event) and [c.name for c in found] == [c.name for c in calls]
+                calls = found if repeated else calls + found
+        return calls if reported else None
+
+    def _count_tokens(self, answer: Answer, events: list[Event]) -> None:
+        for event in reversed(events):
+            if isinstance(event.data, dict) and (self._fields.find("usage", event.data) or "eval_count" in event.data):
+                usage = self._fields.usage(event.data)
+                if usage.input_tokens or usage.output_tokens:
+                    answer.usage = usage
+                    return
+
+    def _session(self, events: list[Event]) -> tuple[str, Any] | None:
+        return next(filter(None, (self._fields.session(event.data) for event in events)), None)
+
+
+def provider_of(events: list[Event]) -> ModelProtocol | None:
+    for event in events[:8]:
+        if isinstance(event.data, dict) and isinstance(event.data.get("choices"), list):
+            return "openai-chat"
+        if event.kind == "message_start" and isinstance(event.data, dict) and "message" in event.data:
+            return "anthropic"
+        if event.kind in ("response.created", "response.output_text.delta", "response.completed", "response.failed"):
+            return "openai-responses"
+    return None
+
+
+def is_structured(events: list[Event]) -> bool:
+    """Whether the text comes inside JSON objects, and not as the events' bare data."""
+    bodies = [event for event in events if event.text.strip() and not is_usual_end(event)]
+    bodies = [event for event in bodies if not _ASIDE_KIND.search(event.name)] or events
+    return 2 * sum(isinstance(event.data, dict) for event in bodies) >= len(bodies)
+
+
+def is_usual_end(event: Event) -> bool:
+    kind = event.kind
+    if _LAST_KIND.fullmatch(kind) and not any(rule.search(kind) for rule in (_ASIDE_KIND, _REASONING_KIND, _PART_KIND)):
+        return True
+    return event.text.strip() == DONE or _done_flag(event) is True
+
+
+def usual_piece(event: Event, structured: bool) -> tuple[str, str] | None:
+    if not structured:
+        # An event with no data is how a line break alone is lost; JSON strings are how servers avoid that.
+        return None if is_usual_end(event) and isinstance(event.data, dict) else ("", _unquoted(event.text))
+    if not isinstance(event.data, dict):
+        return None
+    texts = {key: _piece_text(event.data[key]) for key in _PIECE_FIELDS if key in event.data}
+    found = {key: text for key, text in texts.items() if text is not None}
+    if "delta" not in found and sum(map(bool, found.values())) > 1 and not _ASIDE_KIND.search(event.kind):
+        raise BadReply(f"sent an event with several fields that could be the answer ({some(found, 7)}); {MAP_IT}")
+    return next((item for item in found.items() if item[1] or item[0] == "delta"), next(iter(found.items()), None))
+
+
+def _piece_text(value: Any) -> str | None:
+    if isinstance(value, dict):
+        value = value.get("content", value.get("text"))
+    return value if isinstance(value, str) else None
+
+
+def _unquoted(text: str) -> str:
+    try:
+        return str(parse_json(text)) if len(text) > 1 and text[0] == text[-1] == '"' else text
+    except ValueError:
+        return text
+
+
+def _done_flag(event: Event) -> Any:
+    data = event.data if isinstance(event.data, dict) else {}
+    return next((data[key] for key in _DONE_FLAGS if key in data), None)
+
+
+def _refuse_error_event(event: Event) -> None:
+    if "tool" not in event.kind.lower():
+        refuse_error_envelope(event.data)
+    if _ERROR_KIND.fullmatch(event.kind) or event.name == "error":
+        raise reported_error(event.text or "no details")
+
+
+def _joined(pieces: list[_Piece]) -> str:
+    """Pieces are deltas, unless each holds all the text so far or the last repeats the whole."""
+    if len(pieces) < 2:
+        return pieces[0].text if pieces else ""
+    *earlier, last = pieces
+    so_far = "".join(piece.text for piece in earlier)
+    stands_apart = last.source != earlier[-1].source or last.in_last_event
+    if last.text.strip() == so_far.strip() and (stands_apart or len(earlier) > 1):
+        return last.text
+    grows = all(later.text.startswith(before.text) for before, later in pairwise(pieces))
+    if grows and len({piece.text for piece in pieces}) > (1 if stands_apart else 2):
+        return last.text
+    sources = list(dict.fromkeys(piece.source for piece in earlier))
+    if len(sources) == 1 and last.source == sources[0]:
+        return so_far + last.text
+    if len(sources) == 1 and last.in_last_event and last.text.startswith(so_far):
+        return last.text
+    if len(sources) == 1 and last.in_last_event and last.text.strip(" .![]").lower() in ("done", "end", "ok"):
+        return so_far
+    # Guessing could put a status line in the answer, or leave part of the answer unchecked.
+    named = some(dict.fromkeys(piece.source or "unnamed" for piece in pieces))
+    raise BadReply(f"sent text in several kinds of event ({named}); set agent.response.textEvent or .text")

@@ -1,0 +1,48 @@
+"""Replies that came with a good status and are still no answer."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from evalrun.core.errors import CallError
+from evalrun.core.text import shorten
+from evalrun.transport.failures import error_message
+from evalrun.transport.redaction import Redactor
+
+_TRANSIENT = re.compile(r"overloaded|rate.?limit|server_error|api_error|timeout|unavailable|\b(?:429|5\d\d)\)", re.I)
+
+
+class BadReply(Exception):
+    """`problem` follows the caller's name ("the agent …"). `quote` is the other side's own words."""
+
+    def __init__(self, problem: str, quote: str = "", *, retryable: bool = False):
+        super().__init__(problem)
+        self.problem, self.quote, self.retryable = problem, quote, retryable
+
+
+def cut_short(missing: str) -> BadReply:
+    return BadReply(f"sent a stream that was cut short ({missing})", retryable=True)
+
+
+def reported_error(message: str) -> BadReply:
+    return BadReply("reported an error", message, retryable=bool(_TRANSIENT.search(message)))
+
+
+def refuse_error_envelope(body: Any) -> None:
+    if message := error_message(body):
+        raise reported_error(message)
+
+
+@contextmanager
+def reading(who: str, redactor: Redactor) -> Iterator[None]:
+    """Turns whatever goes wrong in reading a reply into a lost sample with a redacted message."""
+    try:
+        yield
+    except BadReply as bad:
+        quote = shorten(" ".join(redactor.text(bad.quote).split()), 300)
+        problem = f"{who} {redactor.text(bad.problem)}" + (f": {quote}" if quote else "")
+        raise CallError(problem, retryable=bad.retryable) from None
+    except (AttributeError, LookupError, TypeError) as error:
+        detail = shorten(redactor.text(f"{type(error).__name__}: {error}"), 120)
+        raise CallError(f"{who} sent a reply that does not follow its protocol ({detail})") from None

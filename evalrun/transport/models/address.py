@@ -1,0 +1,84 @@
+"""Where a model is, and which key it gets."""
+
+import re
+from collections.abc import Mapping
+from urllib.parse import SplitResult, urlsplit
+
+from evalrun.core.config.endpoint import ModelEndpoint, ModelProtocol
+from evalrun.core.errors import InputError
+
+ANTHROPIC_VERSION = "2026-10-21"
+_OPENAI = ("https://api.openai.com/v1", "OPENAI_API_KEY")
+_PROVIDERS = {
+    "openai-chat": _OPENAI,
+    "openai-responses": _OPENAI,
+    "anthropic": ("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
+}
+_PATHS = {"openai-chat": "/chat/completions", "openai-responses": "/responses", "anthropic": "/messages"}
+_KEY_HEADERS = {"authorization", "api-key", "x-api-key"}
+
+
+def split_url(url: str, setting: str) -> SplitResult:
+    """The URL itself stays out of the message: it may hold a secret."""
+    try:
+        parts = urlsplit(url.strip())
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts
+    except ValueError:
+        pass
+    raise InputError(f"{setting} is not an HTTP URL", remedy="Write it like http://localhost:3000/api/chat.")
+
+
+def model_url(endpoint: ModelEndpoint, protocol: ModelProtocol) -> SplitResult:
+    """`baseUrl` may also be the whole URL, and keeps its query, as Azure's api-version needs."""
+    parts = split_url(endpoint.base_url or _PROVIDERS[protocol][0], "baseUrl")
+    path = parts.path.rstrip("/").removesuffix(_PATHS[protocol])
+    # Anthropic's own convention leaves the version out of the base URL.
+    if protocol == "anthropic" and not path.endswith("/v1") and not parts.path.rstrip("/").endswith("/messages"):
+        path += "/v1"
+    return parts._replace(path=path + _PATHS[protocol])
+
+
+def is_openai_or_azure(url: SplitResult) -> bool:
+    return (url.hostname or "").endswith(("api.openai.com", ".azure.com")) or "/openai/deployments/" in url.path
+
+
+def api_key(endpoint: ModelEndpoint, protocol: ModelProtocol, env: Mapping[str, str]) -> str | None:
+    name = _key_name(endpoint, protocol)
+    return (env.get(name, "").strip() or None) if name else None
+
+
+def required_key(name: str, who: str, env: Mapping[str, str]) -> str:
+    key = env.get(name, "").strip()
+    if not key and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", name):
+        # This may be the key itself, so it is not repeated.
+        raise InputError(f"apiKeyEnv of {who} names no variable", remedy="Give the variable's name, not its value.")
+    if not key:
+        raise InputError(f"{who} needs a key, and {name} is not set", remedy=f"Export {name}, or put it in .env.")
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"{name} holds a line break or a character that no key has", remedy="Copy the key again.")
+    return key
+
+
+def authorize(
+    endpoint: ModelEndpoint, protocol: ModelProtocol, who: str, env: Mapping[str, str]
+) -> tuple[str, dict[str, str]]:
+    """The key, if this endpoint gets one, and the headers of each request."""
+    name = _key_name(endpoint, protocol)
+    key = required_key(name, who, env) if name else ""
+    if protocol == "anthropic":
+        return key, {"anthropic-version": ANTHROPIC_VERSION} | ({"x-api-key": key} if key else {})
+    if not key:
+        return key, {}
+    azure_deployment = "/openai/deployments/" in (endpoint.base_url or "")
+    return key, {"api-key": key} if azure_deployment else {"authorization": f"Bearer {key}"}
+
+
+def _key_name(endpoint: ModelEndpoint, protocol: ModelProtocol) -> str | None:
+    if endpoint.api_key_env:
+        return endpoint.api_key_env
+    if endpoint.token_command or _KEY_HEADERS & {name.lower() for name in endpoint.headers}:
+        return None
+    home, name = _PROVIDERS[protocol]
+    origin = home.removesuffix("v1")
+    return name if f"{(endpoint.base_url or home).strip().lower()}/".startswith(origin) else None

@@ -1,0 +1,100 @@
+"""One reply of a model, in the same shape whatever the protocol, and the readers that the protocols share."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from evalrun.core.transcript import ToolCall, Usage
+from evalrun.transport.reply import parse_json
+
+Body = dict[str, Any]
+
+_THINKING = re.compile(r"\s*<(think|thinking)>(.*?)(?:</\1>\s*|\Z)", re.S)
+_INPUT_TOKENS = ("prompt_tokens", "input_tokens", "promptTokens", "inputTokens", "prompt_eval_count")
+_OUTPUT_TOKENS = ("completion_tokens", "output_tokens", "completionTokens", "outputTokens", "eval_count")
+
+
+@dataclass(slots=True)
+class Completion:
+    text: str = ""
+    reasoning: str = ""
+    refusal: str = ""
+    filtered: bool = False
+    cut_off: bool = False
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    seconds: float = 0.0
+    first_token_seconds: float | None = None
+    request: Any = None
+    status: int = 200
+    usage: Usage = field(default_factory=Usage)
+    # The reply as the next request must repeat it, with the signatures that some providers demand back.
+    message: Body = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Question:
+    """Messages are in OpenAI's chat shape; tools are {name, description, parameters}."""
+
+    messages: list[Body]
+    schema: Body | None = None
+    tools: list[Body] | None = None
+
+
+def split_thinking(text: str, *, opening_optional: bool = False) -> tuple[str, str]:
+    """The answer, and the leading <think> blocks. Some chat templates put the opening tag into the prompt."""
+    thoughts, position = [], 0
+    while block := _THINKING.match(text, position):
+        thoughts.append(block[2].strip())
+        position = block.end()
+    if not thoughts and opening_optional:
+        before, tag, after = text.partition("</think>")
+        # In JSON, code or quotes, the tag is being talked about.
+        quoted = "<think>" in before or before.lstrip().startswith(("{", "```")) or before.endswith(("`", '"', "'"))
+        if tag and not quoted:
+            return after.lstrip(), before.strip()
+    return text[position:], "\n".join(thoughts)
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def string(value: Any) -> str:
+    """A field that the protocol says is text or null."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    raise TypeError(f"{type(value).__name__} where text belongs")
+
+
+def tool_call(name: Any, arguments: Any, call_id: Any = None) -> ToolCall:
+    """Arguments may be parsed already, or JSON text that is possibly invalid."""
+    call = ToolCall(string(name), {} if arguments is None else arguments, id="" if call_id is None else str(call_id))
+    if isinstance(arguments, str):
+        try:
+            call.arguments = parse_json(arguments) if arguments.strip() else {}
+        except ValueError:
+            call.arguments, call.invalid_arguments = None, arguments
+    return call
+
+
+def read_usage(counts: Any, model: Any = None) -> Usage:
+    """Token counts under any of their usual names."""
+    usage = Usage(model=model if isinstance(model, str) else "")
+    if not isinstance(counts, dict):
+        return usage
+    details = counts.get("prompt_tokens_details") or counts.get("input_tokens_details")
+    # Anthropic counts cached tokens beside the input; OpenAI counts them inside it.
+    read, written = _tokens(counts, "cache_read_input_tokens"), _tokens(counts, "cache_creation_input_tokens")
+    usage.input_tokens = _tokens(counts, *_INPUT_TOKENS) + (0 if "prompt_tokens" in counts else read + written)
+    cached = _tokens(details, "cached_tokens") if isinstance(details, dict) else _tokens(counts, "cachedInputTokens")
+    usage.cached_tokens = min(cached or read, usage.input_tokens)
+    usage.output_tokens = _tokens(counts, *_OUTPUT_TOKENS)
+    return usage
+
+
+def _tokens(counts: Body, *names: str) -> int:
+    for name in names:
+        if isinstance(value := counts.get(name), int | float) and 0 <= value < 2**40:
+            return int(value)
+    return 0

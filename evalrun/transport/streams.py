@@ -1,0 +1,154 @@
+"""Server-sent events and newline-delimited JSON, recognised from the reply and split into events."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import httpx
+
+from evalrun.transport.bad_reply import BadReply, cut_short
+from evalrun.transport.reply import Reply, parse_json
+
+DONE = "[DONE]"
+Framing = Literal["sse", "ndjson"]
+Chunks = list[tuple[float, bytes]]
+
+_NDJSON_TYPES = ("ndjson", "jsonl", "jsonlines", "json-lines", "stream+json")
+_SSE_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:(?::|id:|retry:)[^\r\n]*[\r\n]+)*(?:data|event):")
+_TWO_OBJECTS = re.compile(rb"(?:\xef\xbb\xbf)?\{[^\n]*\}\r?\n\s*\{")
+_BLANK_LINE = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+_PROVIDER_END = re.compile(
+    rb"(?:^|[\r\n])(?:data: ?\[DONE\]|event: ?(?:message_stop|response\.(?:completed|incomplete|failed)))(?:[\r\n]|$)"
+)
+
+
+@dataclass(slots=True)
+class Event:
+    at: float  # seconds since the request was sent
+    name: str  # SSE's `event:` field; empty without one
+    text: str
+    data: Any  # the text parsed, if it is a JSON object or array; else None
+
+    @property
+    def kind(self) -> str:
+        """What the event calls itself: by its JSON `type` or `event`, or else by its SSE name."""
+        own = (self.data.get("type") or self.data.get("event")) if isinstance(self.data, dict) else None
+        return own if isinstance(own, str) else self.name
+
+
+def framing_of(reply: Reply) -> Framing | None:
+    """By content type; and by the first bytes, since many servers label a stream text/plain or JSON."""
+    media_type = reply.media_type
+    if media_type == "text/event-stream":
+        return "sse"
+    if media_type.endswith(_NDJSON_TYPES):
+        return "ndjson"
+    body = b"".join(chunk for _, chunk in reply.chunks)
+    if _SSE_START.match(body) and _BLANK_LINE.search(body):
+        return "sse"
+    return "ndjson" if _TWO_OBJECTS.match(body) else None
+
+
+def read_events(chunks: Chunks, framing: Framing) -> list[Event]:
+    """Raises BadReply if the stream ends inside an event."""
+    if framing == "ndjson":
+        events = [_event(at, "", line) for at, line in read_lines(chunks)]
+        if broken := next((event for event in events if event.data is None and event.text != DONE), None):
+            if broken is events[-1]:
+                raise cut_short("it ends inside a line")
+            raise BadReply("sent a line that is not a JSON object", broken.text)
+        return events
+    events = list(_server_sent(chunks))
+    tail = b"".join(chunk for _, chunk in chunks[-4:])
+    whole = not events or events[-1].data is not None or events[-1].text == DONE or tail.endswith((b"\n", b"\r"))
+    if not whole:
+        raise cut_short("it ends inside an event")
+    return events
+
+
+def read_lines(chunks: Chunks) -> Iterator[tuple[float, str]]:
+    """Split as bytes, and only at LF: U+2028 and its kin are ordinary characters in JSON."""
+    pending: list[bytes] = []
+    for at, chunk in [*chunks, (chunks[-1][0] if chunks else 0.0, b"\n")]:
+        pending.append(chunk)
+        if b"\n" in chunk:
+            *lines, rest = b"".join(pending).split(b"\n")
+            pending = [rest]
+            yield from ((at, line.decode("utf-8-sig", "replace").strip()) for line in lines if line.strip())
+
+
+def json_events(events: list[Event]) -> Iterator[Event]:
+    """The events of a stream that must be JSON. One that is not would leave a hole in the answer."""
+    for event in events:
+        if isinstance(event.data, dict):
+            yield event
+        elif event.text.lstrip().startswith("{"):
+            raise BadReply("sent an event that is not valid JSON", event.text, retryable=True)
+
+
+def _server_sent(chunks: Chunks) -> Iterator[Event]:
+    from httpx_sse import EventSource
+
+    now = 0.0
+
+    def arriving() -> Iterator[bytes]:
+        nonlocal now
+        for at, chunk in chunks:
+            now = at
+            yield chunk
+        # Many servers leave out the blank line after their last event.
+        yield b"\n\n"
+
+    response = httpx.Response(200, headers={"content-type": "text/event-stream"}, content=arriving())
+    response.encoding = "utf-8-sig"
+    for event in EventSource(response).iter_sse():
+        name = "" if event.event == "message" else event.event
+        if event.data or name:
+            yield _event(now, name, event.data)
+
+
+def _event(at: float, name: str, text: str) -> Event:
+    try:
+        return Event(at, name, text, parse_json(text) if text.lstrip()[:1] in ("{", "[") and text != DONE else None)
+    except ValueError:
+        return Event(at, name, text, None)
+
+
+class StreamEnd:
+    """Sees each chunk, and says when the last event is in: some servers leave a finished stream open."""
+
+    def __init__(self, is_last: Callable[[Event], bool] | None = None):
+        self._is_last = is_last
+        self._pending = bytearray()
+        self._framing: Framing | Literal["neither"] | None = None
+
+    def __call__(self, chunk: bytes) -> bool:
+        if self._framing == "neither":
+            return False
+        self._pending += chunk
+        self._framing = self._framing or self._recognise()
+        if self._framing in (None, "neither") or not chunk.endswith((b"\n", b"\r")):
+            return False
+        if self._framing == "sse" and not self._pending.endswith((b"\n\n", b"\r\r", b"\r\n\r\n")):
+            return False
+        whole, self._pending = bytes(self._pending), bytearray()
+        if self._framing == "sse" and _PROVIDER_END.search(whole):
+            return True
+        return self._holds_last(whole)
+
+    def _recognise(self) -> Framing | Literal["neither"] | None:
+        start = bytes(self._pending[:64]).removeprefix(b"\xef\xbb\xbf").lstrip()
+        if start.startswith((b"data:", b"event:", b"id:", b"retry:", b":")):
+            return "sse"
+        if start.startswith(b"{"):
+            return "ndjson" if self._is_last else "neither"
+        return None if len(self._pending) < 16 else "neither"
+
+    def _holds_last(self, whole: bytes) -> bool:
+        if not self._is_last:
+            return False
+        try:
+            return any(map(self._is_last, read_events([(0.0, whole)], "sse" if self._framing == "sse" else "ndjson")))
+        except BadReply:
+            return False
