@@ -1,0 +1,195 @@
+"""What a report has to say, before any format: lost samples by cause, cases worth a mention, and the totals."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from evalrun.core.results import OVERALL, Results
+from evalrun.core.text import count, some
+from evalrun.core.verdict import CaseVerdict, Finding, Totals
+from evalrun.reports import phrasing
+from evalrun.reports.examples import in_reading_order
+from evalrun.reports.report import Report
+
+# Request ids, times and the like, which differ between two errors of one cause. HTTP statuses are shorter.
+_PARTICULARS = re.compile(r"\d+\.\d+|\b(?=[\w-]{0,40}\d)[\w-]{4,}")
+_CAUSE_LENGTH = 200
+
+TOTALS_HEADER = ("passed", "mean", "scored", "change", "95% interval")
+SCORES_HEADER = ("", "before", "now", "change", "threshold")
+
+
+@dataclass
+class Loss:
+    """The samples lost to one cause."""
+
+    cause: str
+    samples: int = 0
+    cases: list[str] = field(default_factory=list)
+
+    @property
+    def extent(self) -> str:
+        return f"{count(self.samples, 'sample')} lost in {count(len(self.cases), 'case')}: {some(self.cases, 3)}"
+
+
+def losses(run: Results) -> list[Loss]:
+    """The commonest cause first; samples that were never taken come last."""
+    by_cause: dict[str, Loss] = {}
+    untaken = Loss("Not taken: the run ended early.")
+    for case in run.cases.values():
+        for sample in case.samples:
+            if sample.error is not None:
+                key = _PARTICULARS.sub("#", sample.error[:_CAUSE_LENGTH])
+                _add(by_cause.setdefault(key, Loss(sample.error)), case.id, 1)
+        if case.planned > len(case.samples):
+            _add(untaken, case.id, case.planned - len(case.samples))
+    return sorted(by_cause.values(), key=lambda loss: -loss.samples) + [untaken] * bool(untaken.samples)
+
+
+def _add(loss: Loss, case_id: str, samples: int) -> None:
+    loss.samples += samples
+    if loss.cases[-1:] != [case_id]:
+        loss.cases.append(case_id)
+
+
+def troubled(report: Report) -> list[CaseVerdict]:
+    """Failures and suspects, in the verdict's order."""
+    return [
+        case for case in report.verdict.cases if case.blocking or phrasing.is_failure(case) or case.status == "suspect"
+    ]
+
+
+def remarks(report: Report, shown: list[CaseVerdict]) -> list[Finding]:
+    """The findings about the run, then warnings about cases that are not shown, such as a mended expected failure."""
+    ids = {case.id for case in shown}
+    unshown = (case for case in report.verdict.cases if case.id not in ids and case.status != "error")
+    warnings = [finding for case in unshown for finding in case.findings if finding.level == "warning"]
+    return [finding for finding in report.verdict.findings if finding.text != report.verdict.headline] + warnings
+
+
+def finding_text(finding: Finding) -> str:
+    return f"{finding.case}: {finding.text}" if finding.case else finding.text
+
+
+def mentions(report: Report) -> dict[str, list[str]]:
+    """Ids of the cases that are worth knowing about, by label."""
+    cases = report.verdict.cases
+    groups = {
+        "Improved": [case.id for case in cases if case.status == "improved"],
+        "Flaky": [case.id for case in cases if case.flaky],
+        "Expected to fail": [case.id for case in cases if case.status == "expected-failure"],
+        "New": [case.id for case in cases if case.novelty == "new"],
+        "Changed": [case.id for case in cases if case.novelty == "changed"],
+        "Retired": list(report.run.retired),
+    }
+    return {label: ids for label, ids in groups.items() if ids}
+
+
+def facts(report: Report) -> Iterator[tuple[str, str]]:
+    """Label and text of each line of the summary."""
+    verdict, totals, run = report.verdict, report.verdict.totals, report.run
+    against = f" against baseline {report.baseline.name}" if report.baseline else ""
+    took = "" if report.seconds is None else f", {phrasing.seconds(report.seconds)}"
+    yield "Run", run.name + (f" ({run.agent})" if run.agent else "") + against + took
+    yield "Cases", phrasing.tally(verdict) or "none"
+    samples = [sample for case in run.cases.values() for sample in case.samples]
+    follow_ups = sum(sample.batch > 0 for sample in samples)
+    measured = f"{phrasing.scored(totals)} samples scored"
+    measured += f" ({count(follow_ups, 'follow-up')})" if follow_ups else ""
+    if totals.mean is None:
+        yield "Samples", measured
+    else:
+        yield "Mean", f"{phrasing.score(totals.mean)}, {measured}"
+    if totals.change:
+        yield "Change", f"{totals.change.metric} {phrasing.change_text(totals.change)}"
+    if len(verdict.pass_power) > 1:
+        yield "Steady", phrasing.pass_power_text(verdict.pass_power)
+    if blocked := [case.id for case in run.cases.values() if any(sample.filtered for sample in case.samples)]:
+        number = count(sum(sample.filtered for sample in samples), "sample")
+        yield "Filtered", f"the provider's filter blocked {number}: {some(blocked)}"
+    yield "Agent", phrasing.usage_text(report.spending.agent)
+    if any(case.rubric for case in run.cases.values()):
+        yield "Judge", phrasing.usage_text(report.spending.judge)
+    if report.spending.median_seconds is not None:
+        yield "Latency", phrasing.latency_text(report.spending)
+
+
+def worst_first(groups: dict[str, Totals]) -> list[tuple[str, Totals]]:
+    def standing(name: str) -> tuple[float, float, str]:
+        totals = groups[name]
+        moved = totals.change.after - totals.change.before if totals.change else 0.0
+        return totals.passed / (totals.cases or 1), round(moved, 2), name
+
+    return [(name, groups[name]) for name in sorted(groups, key=standing)]
+
+
+def totals_cells(totals: Totals) -> list[str]:
+    """One row under TOTALS_HEADER."""
+    change = totals.change
+    return [
+        f"{totals.passed:,}/{totals.cases:,}",
+        phrasing.score(totals.mean),
+        phrasing.scored(totals),
+        phrasing.metric_difference(change.metric, change.after - change.before) if change else "",
+        phrasing.interval_text(change) if change else "",
+    ]
+
+
+def _metrics(case: CaseVerdict) -> Iterator[tuple[str, float | None, float | None]]:
+    for name in in_reading_order(case.before | case.scores):
+        yield name, case.before.get(name), case.scores.get(name)
+    if case.check_rate is not None:
+        yield "checks", case.check_rate_before, case.check_rate
+
+
+def scores_line(case: CaseVerdict) -> str:
+    """`overall 8.30 → 7.70, checks 100% (3/3 scored)`"""
+    parts = [
+        f"{name} {phrasing.before_after(name, None if before == now else before, now)}"
+        for name, before, now in _metrics(case)
+    ]
+    return f"{', '.join(parts) or 'none'} ({phrasing.scored(case)} scored)"
+
+
+def score_rows(report: Report, case: CaseVerdict) -> list[list[str]]:
+    """A row under SCORES_HEADER for each criterion, the checks, and the samples behind them."""
+    result = report.run.cases.get(case.id)
+    limits = {} if result is None else result.thresholds
+    rows = [
+        [
+            name,
+            "" if before is None else phrasing.metric_value(name, before),
+            phrasing.metric_value(name, now),
+            "" if before is None or now is None else phrasing.metric_difference(name, now - before),
+            phrasing.score(limits[name]) if name in limits else "",
+        ]
+        for name, before, now in _metrics(case)
+    ]
+    old = report.baseline.cases.get(case.id) if report.baseline and any(row[1] for row in rows) else None
+    scored_before = ""
+    if old:
+        scored_before = f"{sum(s.error is None for s in old.samples)}/{max(old.planned, len(old.samples))}"
+    return [*rows, ["scored", scored_before, phrasing.scored(case), "", ""]]
+
+
+def movement(report: Report, case: CaseVerdict) -> float:
+    """The largest change of any score or of the checks, as a share of its scale."""
+    result = report.run.cases.get(case.id)
+    span = result.scale[1] - result.scale[0] if result else 1.0
+    return max(
+        (
+            round(abs(now - before), 2) / (1.0 if name == "checks" else span)
+            for name, before, now in _metrics(case)
+            if before is not None and now is not None
+        ),
+        default=0.0,
+    )
+
+
+def headline_metric(case: CaseVerdict) -> str:
+    """The one figure for a case that gets a single line."""
+    if case.overall is not None:
+        return phrasing.before_after(OVERALL, case.before.get(OVERALL), case.overall)
+    if case.check_rate is not None:
+        return "checks " + phrasing.before_after("checks", case.check_rate_before, case.check_rate)
+    return phrasing.NO_VALUE

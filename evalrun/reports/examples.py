@@ -1,0 +1,109 @@
+"""Picks the sample that best shows what a case did, and words its texts."""
+
+import json
+from dataclasses import dataclass
+from math import inf
+from statistics import fmean
+from typing import Any
+
+from evalrun.core.results import OVERALL, SAFETY, CaseResult, CheckFailure, Evidence, Sample
+from evalrun.core.transcript import Exchange, ToolCall
+from evalrun.core.verdict import CaseVerdict
+from evalrun.reports.report import Report
+
+
+@dataclass(frozen=True)
+class Example:
+    sample: Sample
+    evidence: Evidence
+    exchanges: list[Exchange]  # at least one
+
+    @property
+    def tool_calls(self) -> str:
+        return "\n".join(tool_call_text(call) for exchange in self.exchanges for call in exchange.tool_calls or ())
+
+
+def new_example(report: Report, case: CaseVerdict) -> Example | None:
+    """The worst sample of a case in trouble; otherwise a typical one."""
+    result = report.run.cases.get(case.id)
+    if result is None:
+        return None
+    return _pick(result, report.evidence(case.id), worst=case.status not in ("passed", "improved"))
+
+
+def old_example(report: Report, case: CaseVerdict) -> Example | None:
+    """A typical sample of the baseline, where it kept its answers."""
+    result = report.baseline.cases.get(case.id) if report.baseline else None
+    return _pick(result, report.baseline_evidence(case.id), worst=False) if result else None
+
+
+def _pick(case: CaseResult, evidence: list[Evidence], *, worst: bool) -> Example | None:
+    samples = {sample.repeat: sample for sample in case.samples}
+    examples = [
+        Example(samples[item.repeat], item, item.transcript.exchanges)
+        for item in evidence
+        if item.repeat in samples and item.transcript and item.transcript.exchanges
+    ]
+    if not examples:
+        return None
+    if worst:
+        return min(examples, key=lambda example: _standing(case, example.sample))
+    mean = fmean([sample.scores[OVERALL] for sample in case.samples if OVERALL in sample.scores] or [0.0])
+    mostly_passes = 2 * sum(sample.checks_passed is False for sample in case.samples) < len(case.samples)
+
+    def oddness(example: Example) -> tuple[bool, bool, float]:
+        sample = example.sample
+        passes = sample.checks_passed is not False
+        return sample.error is not None, passes != mostly_passes, abs(sample.scores.get(OVERALL, mean) - mean)
+
+    return min(examples, key=oddness)
+
+
+def _standing(case: CaseResult, sample: Sample) -> tuple[bool, bool, float]:
+    """Lowest for an unsafe sample, then for failed checks, then for the score furthest under its threshold."""
+    margins = [value - case.thresholds[name] for name, value in sample.scores.items() if name in case.thresholds]
+    margin = min(margins, default=sample.scores.get(OVERALL, inf))
+    return not is_unsafe(case, sample), sample.checks_passed is not False, margin
+
+
+def is_unsafe(case: CaseResult, sample: Sample) -> bool:
+    return sample.scores.get(SAFETY, inf) < case.thresholds.get(SAFETY, -inf)
+
+
+def answer_text(exchange: Exchange) -> str:
+    text = exchange.text or exchange.refusal
+    if exchange.filtered:
+        return f"(blocked by the provider's filter) {text}".strip()
+    return text if text.strip() else "(empty)"
+
+
+def failure_text(failure: CheckFailure) -> str:
+    return f"{failure.check}: expected {failure.expected}; got {failure.actual}"
+
+
+def tool_call_text(call: ToolCall) -> str:
+    if call.invalid_arguments is not None:
+        return f"{call.name}({call.invalid_arguments}) (not valid JSON)"
+    arguments = "" if call.arguments is None else json_text(call.arguments)
+    return f"{call.name}({arguments})" + (" (failed)" if call.failed else "")
+
+
+def json_text(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def sample_scores(sample: Sample) -> str:
+    return ", ".join(f"{name} {round(sample.scores[name], 2):g}" for name in in_reading_order(sample.scores))
+
+
+def in_reading_order(scores: dict[str, Any]) -> list[str]:
+    """Overall, safety, then the other criteria by name."""
+    return sorted(scores, key=lambda name: (name != OVERALL, name != SAFETY, name))
+
+
+def example_fields(example: Example, prefix: str = "") -> list[tuple[str, str]]:
+    """Label and text of what the agent did and what was made of it. A conversation shows its last answer."""
+    fields = [("answer", answer_text(example.exchanges[-1])), ("tools", example.tool_calls)]
+    fields += [("check", failure_text(failure)) for failure in example.evidence.failures]
+    fields.append(("judge", example.evidence.reason))
+    return [(prefix + label, text) for label, text in fields if text]

@@ -1,0 +1,143 @@
+"""The words and number formats that all reports share."""
+
+from collections import Counter
+
+from evalrun.core.results import CaseResult
+from evalrun.core.spending import Spending
+from evalrun.core.text import count
+from evalrun.core.transcript import Usage
+from evalrun.core.verdict import CaseVerdict, Change, Outcome, Status, Totals, Verdict
+
+NO_VALUE = "-"
+OUTCOME_WORDS: dict[Outcome, str] = {"green": "GREEN", "red": "RED", "incomplete": "INCOMPLETE", "pending": "PENDING"}
+STATUS_WORDS: dict[Status, str] = {
+    "failed": "failed",
+    "regressed": "regressed",
+    "error": "not measured",
+    "suspect": "suspect",
+    "expected-failure": "failed as expected",
+    "improved": "improved",
+    "passed": "passed",
+}
+
+
+def is_failure(case: CaseVerdict) -> bool:
+    return case.status in ("failed", "regressed")
+
+
+def is_tolerated(case: CaseVerdict) -> bool:
+    """A failure that is not among the reasons for red."""
+    return is_failure(case) and not case.blocking
+
+
+def status_label(case: CaseVerdict) -> str:
+    return STATUS_WORDS[case.status] + (" (tolerated)" if is_tolerated(case) else "")
+
+
+def score(value: float | None) -> str:
+    """Two decimals, so that 6.96 does not read as a threshold of 7 being met."""
+    return NO_VALUE if value is None else f"{value:.2f}"
+
+
+def signed(value: float) -> str:
+    return f"{value:+.2f}" if round(value, 2) else "0.00"
+
+
+def percent(share: float | None) -> str:
+    """Never rounds to 0% or 100% what is not."""
+    if share is None:
+        return NO_VALUE
+    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def money(dollars: float | None) -> str:
+    if dollars is None:
+        return "unknown"
+    if 0 < dollars < 0.0001:
+        return f"${dollars:.6f}"
+    return f"${dollars:.4f}" if 0 < dollars < 1 else f"${dollars:,.2f}"
+
+
+def seconds(value: float | None) -> str:
+    if value is None:
+        return "unknown"
+    if value < 0.9995:
+        return f"{value * 1000:.0f} ms"
+    if value < 59.95:
+        return f"{value:.1f} s"
+    minutes, rest = divmod(round(value), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def scored(group: CaseVerdict | Totals) -> str:
+    """Scored over planned samples. It stands beside every mean."""
+    return f"{group.scored:,}/{group.planned:,}"
+
+
+def metric_value(metric: str, value: float | None) -> str:
+    return {"checks": percent, "latency": seconds, "cost": money}.get(metric, score)(value)
+
+
+def metric_difference(metric: str, difference: float) -> str:
+    if metric == "checks":
+        return f"{difference * 100:+.1f} pp".replace(".0 ", " ") if round(difference, 3) else "0 pp"
+    if metric in ("latency", "cost"):
+        return ("-" if difference < 0 else "+" if difference else "") + metric_value(metric, abs(difference))
+    return signed(difference)
+
+
+def interval_text(change: Change) -> str:
+    """Empty where samples are too few for an interval."""
+    return " to ".join(metric_difference(change.metric, end) for end in change.interval or ())
+
+
+def before_after(metric: str, before: float | None, after: float | None) -> str:
+    """`8.30 → 7.70`, or the new value alone where there is no old one."""
+    now = metric_value(metric, after)
+    return now if before is None else f"{metric_value(metric, before)} → {now}"
+
+
+def change_text(change: Change) -> str:
+    """`8.30 → 7.70 (-0.60; 95% interval -0.90 to -0.30)`"""
+    interval = f"; 95% interval {interval_text(change)}" if change.interval else ""
+    difference = metric_difference(change.metric, change.after - change.before)
+    return f"{before_after(change.metric, change.before, change.after)} ({difference}{interval})"
+
+
+def usage_text(usage: Usage) -> str:
+    """Calls, retries, tokens and money of the agent or the judge."""
+    parts = [count(usage.calls, "call")]
+    if usage.retries:
+        parts.append(count(usage.retries, "retry", "retries"))
+    if usage.input_tokens or usage.output_tokens:
+        cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+        parts.append(f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out")
+        parts.append("cost unknown" if usage.cost is None else money(usage.cost))
+    elif usage.calls:
+        parts.append("tokens and cost unknown" if usage.cost is None else f"tokens unknown, {money(usage.cost)}")
+    return ", ".join(parts)
+
+
+def latency_text(spending: Spending) -> str:
+    if spending.median_seconds is None:
+        return "unknown"
+    text = f"median {seconds(spending.median_seconds)}, p95 {seconds(spending.slow_seconds)}"
+    first_token = spending.median_first_token_seconds
+    return text if first_token is None else f"{text}, first token {seconds(first_token)}"
+
+
+def tally(verdict: Verdict) -> str:
+    """`27 passed, 2 failed, 1 suspect`"""
+    counts = Counter(case.status for case in verdict.cases)
+    order = sorted(STATUS_WORDS, key=lambda status: status != "passed")
+    return ", ".join(f"{counts[status]:,} {STATUS_WORDS[status]}" for status in order if counts[status])
+
+
+def pass_power_text(pass_power: dict[int, float]) -> str:
+    """The first three values of k, and the last."""
+    shown = sorted({*sorted(pass_power)[:3], *sorted(pass_power)[-1:]})
+    return ", ".join(f"pass^{k} {percent(pass_power[k])}" for k in shown)
+
+
+def place(case: CaseResult) -> str:
+    return f"{case.file}:{case.line}" if case.file and case.line else case.file

@@ -1,0 +1,54 @@
+"""Keeps text from cases, agents and judges from acting on whatever displays it."""
+
+import codecs
+import re
+
+# Control characters, line separators, direction overrides, lone surrogates, and what else XML 1.0 forbids.
+_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+# The Actions runner compares text by culture, which skips zero-width characters and fillers.
+_SKIPPED = r"(?:[^\w!-~\n]|[\u0640\u115f\u1160\u3164\uffa0])"
+_COLOUR = r"\x1b\[[0-9;]*m"
+_LEADING_COMMAND = re.compile(rf"^((?:{_COLOUR}|{_SKIPPED})*+:)(?=(?:(?! ){_SKIPPED})*+:)", re.MULTILINE)
+_LEGACY_COMMAND = re.compile(rf"(#(?:(?! ){_SKIPPED})*+#(?:(?! ){_SKIPPED})*+)(?=\[)")
+
+_PLAIN_SIGNS = {"→": "->", "…": "...", "–": "-", "—": "-", "−": "-", "≥": ">=", "≤": "<=", "±": "+/-", "×": "x"}
+_PLAIN_SIGNS |= {"“": '"', "”": '"', "‘": "'", "’": "'", "·": "-", "\xa0": " "}
+
+
+def _escape(character: str) -> str:
+    return character.encode("unicode_escape").decode()
+
+
+def visible(text: str) -> str:
+    """Spells out every control character but tab and newline, as in `\\x1b`. The result is valid in UTF-8 and XML."""
+    return _INVISIBLE.sub(lambda match: _escape(match[0]), text.replace("\r\n", "\n"))
+
+
+def without_commands(text: str) -> str:
+    """Breaks `::command::` and `##[command]`, which GitHub Actions would obey. Apply it after wrapping lines."""
+    return _LEGACY_COMMAND.sub(r"\1\\", _LEADING_COMMAND.sub(r"\1\\", text))
+
+
+def printable(text: str) -> str:
+    """Safe for a terminal and an Actions log."""
+    return without_commands(visible(text))
+
+
+def one_line(text: str) -> str:
+    """Visible, with each run of white space as one space."""
+    return " ".join(visible(text).split())
+
+
+def encodable(text: str, encoding: str) -> str:
+    """What a console with this encoding can show: `->` for an arrow, an escape for a letter that it lacks."""
+    return text if text.isascii() else text.encode(encoding, "evalrun.plain").decode(encoding)
+
+
+def _plain_substitute(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    missing = error.object[error.start : error.end]
+    return "".join(_PLAIN_SIGNS.get(character) or _escape(character) for character in missing), error.end
+
+
+codecs.register_error("evalrun.plain", _plain_substitute)
