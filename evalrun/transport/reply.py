@@ -8,6 +8,8 @@ from typing import Any
 import httpx
 import msgspec
 
+from evalrun.core.values import nesting
+
 MAX_JSON_DEPTH = 100
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -42,16 +44,8 @@ def parse_json(text: str) -> Any:
             # Python and JavaScript servers write NaN and halves of surrogate pairs, which strict parsers refuse.
             lenient = json.loads(text, parse_constant=lambda _: None)
             value = json.loads(_LONE_SURROGATE.sub("\ufffd", json.dumps(lenient, ensure_ascii=False)))
-        if text.count("[") + text.count("{") <= MAX_JSON_DEPTH or _depth(value) <= MAX_JSON_DEPTH:
+        if text.count("[") + text.count("{") <= MAX_JSON_DEPTH or nesting(value) <= MAX_JSON_DEPTH:
             return value
     except RecursionError:
         pass
     raise ValueError(f"JSON nests more than {MAX_JSON_DEPTH} levels deep")
-
-
-def _depth(value: Any) -> int:
-    depth, level = 0, [value]
-    while level := [item for item in level if isinstance(item, dict | list)]:
-        depth += 1
-        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
-    return depth

@@ -13,7 +13,7 @@ from evalrun.core.values import Model, folded
 MAX_CONCURRENCY = 4096
 
 
-def _concurrency(value: Any) -> Any:
+def parse_concurrency(value: Any) -> Any:
     value = folded(value)
     if value == "auto" or (str(value).isdecimal() and 1 <= int(value) <= MAX_CONCURRENCY):
         return value
@@ -30,5 +30,5 @@ class Config(Model):
     baselines: str = "baselines"
     repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS)] = 3
     max_repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS)] = 12
-    concurrency: Annotated[Literal["auto"] | int, BeforeValidator(_concurrency)] = "auto"
+    concurrency: Annotated[Literal["auto"] | int, BeforeValidator(parse_concurrency)] = "auto"
     gate: GatePolicy = Field(default_factory=GatePolicy)

@@ -1,0 +1,215 @@
+"""A run's journal: one JSON line for each thing that happened, appended as it happens.
+
+The same `RunState.apply` follows a live run and replays a stored one, so the two cannot differ. Only numbers stay in
+memory; texts are read back by their offset when a report asks.
+"""
+
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from evalrun.core.errors import InputError, RunStopped
+from evalrun.core.results import CheckFailure, Evidence, JudgeCall, Results, Sample
+from evalrun.core.run_options import RunOptions
+from evalrun.core.transcript import Record, Transcript
+from evalrun.store.files import check_version
+
+FORMAT_VERSION = 1
+INTERRUPTED = "the run was interrupted, or is still going"
+NOT_GRADED = "the answer was not graded"
+
+
+class Started(Record, tag="started"):
+    """Opens the run, and again each resume of it."""
+
+    format_version: int
+    plan: Results  # its cases have no samples
+    options: RunOptions
+    policy: dict[str, Any]
+    agent: str  # a fingerprint of the settings that shape its answers
+    suite: str  # a fingerprint that the shards of one run share
+    discarded: list[str] = msgspec.field(default_factory=list)  # cases whose earlier samples no longer count
+    regrades: str | None = None  # the run or baseline whose answers these are
+
+
+class Planned(Record, tag="planned"):
+    batch: int
+    samples: dict[str, int]  # the new total for each case
+
+
+class Answered(Record, tag="answered"):
+    case: str
+    sample: Sample  # as it stands if no grade ever follows
+    transcript: Transcript
+    failures: list[CheckFailure] = msgspec.field(default_factory=list)
+
+
+class Settled(Record, tag="settled"):
+    """A sample that was graded or lost."""
+
+    case: str
+    sample: Sample
+    reason: str = ""
+    judge_calls: list[JudgeCall] = msgspec.field(default_factory=list)
+
+
+class Warned(Record, tag="warned"):
+    text: str
+
+
+class Ended(Record, tag="ended"):
+    seconds: float
+    stopped: str | None = None
+
+
+class _AnsweredNumbers(Record, tag="answered"):
+    case: str
+    sample: Sample
+
+
+class _SettledNumbers(Record, tag="settled"):
+    case: str
+    sample: Sample
+
+
+class _Versioned(Record):
+    format_version: int = FORMAT_VERSION
+
+
+Entry = Started | Planned | Answered | Settled | Warned | Ended
+_encode = msgspec.json.Encoder().encode
+# Skipping the texts makes a replay several times faster.
+_decode_numbers = msgspec.json.Decoder(Started | Planned | _AnsweredNumbers | _SettledNumbers | Warned | Ended).decode
+
+
+@dataclass
+class RunState:
+    file: Path
+    started: Started
+    results: Results
+    batches: list[Planned] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+    size: int = 0  # of the journal's whole lines
+    _answers: dict[tuple[str, int], int] = field(default_factory=dict)
+    _grades: dict[tuple[str, int], int] = field(default_factory=dict)
+
+    def apply(self, entry: Entry | _AnsweredNumbers | _SettledNumbers, length: int) -> None:
+        if isinstance(entry, Answered | _AnsweredNumbers):
+            self._answers[entry.case, entry.sample.repeat] = self.size
+            self._put(entry.case, entry.sample)
+        elif isinstance(entry, Settled | _SettledNumbers):
+            self._grades[entry.case, entry.sample.repeat] = self.size
+            self._put(entry.case, entry.sample)
+        elif isinstance(entry, Started):
+            self._restart(entry)
+        elif isinstance(entry, Planned):
+            self.batches.append(entry)
+            for case_id, total in entry.samples.items():
+                self.results.cases[case_id].planned = total
+        elif isinstance(entry, Warned):
+            self.warnings.append(entry.text)
+        else:
+            self.seconds += entry.seconds
+            self.results.stopped = entry.stopped
+        self.size += length
+
+    def answer(self, case_id: str, repeat: int) -> Answered | None:
+        return self._read(self._answers.get((case_id, repeat)), Answered)  # type: ignore[no-any-return]
+
+    def grade(self, case_id: str, repeat: int) -> Settled | None:
+        return self._read(self._grades.get((case_id, repeat)), Settled)  # type: ignore[no-any-return]
+
+    def evidence(self, case_id: str) -> list[Evidence]:
+        found = []
+        for sample in self.results.cases[case_id].samples if case_id in self.results.cases else ():
+            found.append(evidence := Evidence(sample.repeat))
+            if answer := self.answer(case_id, sample.repeat):
+                evidence.transcript, evidence.failures = answer.transcript, answer.failures
+            if grade := self.grade(case_id, sample.repeat):
+                evidence.reason, evidence.judge_calls = grade.reason, grade.judge_calls
+        return found
+
+    def _read(self, offset: int | None, kind: type[Entry]) -> Any:
+        if offset is None:
+            return None
+        with self.file.open("rb") as file:
+            file.seek(offset)
+            try:
+                return msgspec.json.decode(file.readline(), type=kind)
+            except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                raise _damaged(self.file, None, error) from None
+
+    def _put(self, case_id: str, sample: Sample) -> None:
+        samples = self.results.cases[case_id].samples
+        index = bisect_left(samples, sample.repeat, key=lambda known: known.repeat)
+        replaces = index < len(samples) and samples[index].repeat == sample.repeat
+        samples[index : index + replaces] = [sample]
+
+    def _restart(self, entry: Started) -> None:
+        earlier = self.results.cases if self.size else {}
+        kept = {case_id: earlier[case_id] for case_id in (earlier.keys() & entry.plan.cases) - set(entry.discarded)}
+        cases = {
+            case_id: replace(case, samples=kept[case_id].samples, planned=max(case.planned, kept[case_id].planned))
+            if case_id in kept
+            else replace(case, samples=[])
+            for case_id, case in entry.plan.cases.items()
+        }
+        if len(kept) < len(cases):
+            # The new cases have not been looked at yet, so the follow-ups are planned afresh.
+            self.batches = []
+        self._answers = {key: offset for key, offset in self._answers.items() if key[0] in kept}
+        self._grades = {key: offset for key, offset in self._grades.items() if key[0] in kept}
+        self.started, self.results = entry, replace(entry.plan, cases=cases, stopped=INTERRUPTED)
+
+
+def replay(file: Path) -> RunState:
+    """A last line without its newline was torn by a kill or a full disk, and never happened."""
+    state = None
+    with file.open("rb") as lines:
+        for number, line in enumerate(lines, 1):
+            if not line.endswith(b"\n"):
+                break
+            try:
+                if state is None:
+                    check_version(msgspec.json.decode(line, type=_Versioned).format_version, FORMAT_VERSION, file)
+                entry = _decode_numbers(line)
+                if state is None:
+                    state = RunState(file, entry, entry.plan)
+                state.apply(entry, len(line))
+            except (msgspec.DecodeError, UnicodeDecodeError, KeyError, AttributeError) as error:
+                raise _damaged(file, number, error) from None
+    if state is None:
+        raise _damaged(file, 1, "it is empty")
+    return state
+
+
+def _damaged(file: Path, line: int | None, cause: object) -> InputError:
+    return InputError(f"the journal is damaged: {cause}", file=file, line=line, remedy="Start a new run.")
+
+
+class Journal:
+    """Appends to a run. Each line goes to the system at once, so a kill loses nothing that was finished."""
+
+    def __init__(self, state: RunState):
+        self.state = state
+        self._file = state.file.open("ab", buffering=0)
+        self._file.truncate(state.size)
+
+    def append(self, entry: Entry) -> None:
+        line = _encode(entry) + b"\n"
+        try:
+            rest = memoryview(line)
+            while rest:
+                rest = rest[self._file.write(rest) :]
+        except OSError as error:
+            self._file.truncate(self.state.size)
+            raise RunStopped(f"cannot write the journal: {error.strerror}") from None
+        self.state.apply(entry, len(line))
+
+    def close(self) -> None:
+        self._file.close()

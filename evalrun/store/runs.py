@@ -1,0 +1,94 @@
+"""The folders under .evalrun/runs. Each holds a journal, a summary, and the baseline that the run was held to."""
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from evalrun.core.transcript import Record
+from evalrun.store.baselines import Baseline, read_baseline
+from evalrun.store.files import locked
+from evalrun.store.journal import Journal, RunState, Started, replay
+
+JOURNAL, SUMMARY, BASELINE = "journal.jsonl", "summary.json", "baseline"
+_ID_TIME = "%Y%m%d-%H%M%S-%f"
+
+
+class RunSummary(Record):
+    """Enough to list a run without reading its journal."""
+
+    outcome: str = "unfinished"
+    cases: int = 0
+    mean: float | None = None
+    agent: str = ""
+    shard: tuple[int, int] | None = None
+
+
+def new_run_id() -> str:
+    """Sorts by time."""
+    return f"{datetime.now(UTC).strftime(_ID_TIME)[:-3]}-{secrets.token_hex(2)}"
+
+
+def started_at(folder: Path) -> datetime:
+    with suppress(ValueError):
+        return datetime.strptime(folder.name.rpartition("-")[0], _ID_TIME).replace(tzinfo=UTC)
+    return datetime.fromtimestamp((folder / JOURNAL).stat().st_mtime, UTC)
+
+
+def run_folders(runs_dir: Path) -> list[Path]:
+    """Newest first."""
+    folders = (file.parent for file in runs_dir.glob(f"[!.]*/{JOURNAL}"))
+    return sorted(folders, key=lambda folder: (started_at(folder), folder.name), reverse=True)
+
+
+@contextmanager
+def create_run(runs_dir: Path, started: Started, baseline: Baseline | None) -> Iterator[Journal]:
+    folder = runs_dir / started.plan.name
+    # Filled under another name, so that a kill cannot leave a run without its first line.
+    aside = folder.with_name(f".{folder.name}")
+    aside.mkdir(parents=True)
+    state = RunState(aside / JOURNAL, started, started.plan)
+    try:
+        with closing(Journal(state)) as journal:
+            journal.append(started)
+        write_summary(aside, RunSummary(cases=len(started.plan.cases), agent=started.plan.agent))
+        if baseline:
+            baseline.copy_to(aside / BASELINE / "baseline.json")
+        aside.rename(folder)
+    finally:
+        shutil.rmtree(aside, ignore_errors=True)
+    state.file = folder / JOURNAL
+    with lock_run(folder), closing(Journal(state)) as journal:
+        yield journal
+
+
+@contextmanager
+def reopen_run(folder: Path) -> Iterator[Journal]:
+    with lock_run(folder), closing(Journal(replay(folder / JOURNAL))) as journal:
+        yield journal
+
+
+def lock_run(folder: Path) -> AbstractContextManager[None]:
+    return locked(folder / ".lock", f"another evalrun is working on the run {folder.name}")
+
+
+def held_to(folder: Path, name: str | None) -> Baseline | None:
+    """The baseline as it was when the run started."""
+    file = folder / BASELINE / "baseline.json"
+    return read_baseline(file, name or "main") if file.exists() else None
+
+
+def write_summary(folder: Path, summary: RunSummary) -> None:
+    # Only the listing reads it, and the verdict must still be printed on a full disk.
+    with suppress(OSError):
+        (folder / SUMMARY).write_bytes(msgspec.json.encode(summary))
+
+
+def read_summary(folder: Path) -> RunSummary:
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode((folder / SUMMARY).read_bytes(), type=RunSummary)
+    return RunSummary()

@@ -1,0 +1,74 @@
+"""Fills ${VAR} in the config, and works out which of its values are secrets."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import unquote
+
+from evalrun.core.values import NUMBER, Bare
+from evalrun.suite.yaml_reader import KeyPath
+
+SECRET_LENGTH = 8
+URL_KEYS = {"url", "baseUrl", "readyUrl", "proxy"}
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_SECRET_NAME = re.compile(r"(?i)auth|key|token|secret|passw|cookie|credential|^sig|^code$")
+_URL_PARTS = re.compile(r"(?:[^/?#]*//(?:(?P<user>[^/?#]*)@)?)?[^?#]*(?:\?(?P<query>[^#]*))?")
+
+
+class Expansion:
+    def __init__(self, env: Mapping[str, str]):
+        self._env = env
+        self.unset: dict[KeyPath, str] = {}
+        self._secrets = {env.get(name, "").strip() for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")}
+
+    @property
+    def secrets(self) -> list[str]:
+        return sorted(secret for secret in self._secrets if len(secret) >= SECRET_LENGTH)
+
+    def fill(self, value: Any, path: KeyPath = ()) -> Any:
+        if isinstance(value, dict):
+            return {key: self.fill(item, (*path, key)) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.fill(item, (*path, index)) for index, item in enumerate(value)]
+        if not isinstance(value, str) or not path:
+            return value
+        taken: dict[str, str] = {}
+        text = _VARIABLE.sub(lambda match: self._lookup(match, path, taken), value) if "${" in value else value
+        self.note_secrets(text, path, taken)
+        return Bare(text) if text != value and "params" in path and NUMBER.fullmatch(text) else text
+
+    def note_secrets(self, text: str, path: KeyPath, taken: Mapping[str, str]) -> None:
+        """`taken` is what the environment put into `text`."""
+        self._secrets.update(value for name, value in taken.items() if _SECRET_NAME.search(name))
+        key = str(path[-1])
+        if "headers" in path[:-1]:
+            self._secrets.update(taken.values())
+            if _SECRET_NAME.search(key) and path not in self.unset:
+                self._secrets.update((text.strip(), *text.split()[-1:]))
+        elif key in URL_KEYS:
+            self._secrets.update(_url_secrets(text, list(taken.values())))
+        elif key == "apiKeyEnv":
+            self._secrets.add(self._env.get(text, "").strip())
+
+    def _lookup(self, match: re.Match[str], path: KeyPath, taken: dict[str, str]) -> str:
+        escaped, name, default = match.groups()
+        if escaped:
+            return match[0][1:]
+        # CI gives an unset secret as an empty one, and a pasted key often ends in a newline.
+        if value := self._env.get(name, "").strip():
+            taken[name] = value
+            return value
+        if default is None:
+            self.unset[path] = name
+        return match[0] if default is None else default
+
+
+def _url_secrets(url: str, taken: list[str]) -> Iterator[str]:
+    parts = _URL_PARTS.match(url)
+    user, query = (parts["user"] or "", parts["query"] or "") if parts else ("", "")
+    yield from (value for value in taken if value in user or value in query)
+    pairs = [("password", piece) for piece in (user, user.rpartition(":")[2])] + [("", user.partition(":")[0])]
+    pairs += [pair.partition("=")[::2] for pair in query.split("&")]
+    for name, value in pairs:
+        if _SECRET_NAME.search(name) or any(value in whole for whole in taken):
+            yield from (value, unquote(value))

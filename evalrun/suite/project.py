@@ -1,0 +1,221 @@
+"""Finds and loads evalrun.yaml, with .env and the flags that override it."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from io import StringIO
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from evalrun.core.config.project import Config, parse_concurrency
+from evalrun.core.errors import InputError, InputErrors
+from evalrun.core.text import did_you_mean
+from evalrun.suite.documents import Document, read_text, yaml_document
+from evalrun.suite.environment import URL_KEYS, Expansion
+from evalrun.suite.validation import validate
+from evalrun.suite.yaml_reader import KeyPath
+
+CONFIG_NAMES = ("evalrun.yaml", "evalrun.yml")
+_SECTIONS = {"agent": "agent", "judge": "judge", "judges": "judge", "agents": "variants"}
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    config: Config
+    secrets: list[str]
+    env: Mapping[str, str]
+    document: Document | None = None
+    unset: dict[str, list[InputError]] = field(default_factory=dict)  # by section
+
+    @property
+    def cases_dir(self) -> Path:
+        if self.config.cases:
+            return self.root / self.config.cases
+        usual, golden = self.root / "cases", self.root / "tests" / "golden"
+        return golden if golden.is_dir() and not usual.exists() else usual
+
+    @property
+    def rubric_dirs(self) -> list[Path]:
+        """The first is where a new rubric belongs."""
+        named = self.root / (self.config.rubrics or "rubrics")
+        if self.config.rubrics and named.is_dir():
+            return [named]
+        usual = dict.fromkeys([named, self.cases_dir / "rubrics", self.cases_dir.parent / "rubrics"])
+        return [folder for folder in usual if folder.is_dir()] or [named]
+
+    @property
+    def baselines_dir(self) -> Path:
+        return self.root / self.config.baselines
+
+    @property
+    def state_dir(self) -> Path:
+        return self.root / ".evalrun"
+
+    @property
+    def runs_dir(self) -> Path:
+        return self.state_dir / "runs"
+
+    def require(self, section: str) -> None:
+        """A variable is needed only by a command that calls the agent or the judge."""
+        if errors := self.unset.get(section):
+            raise InputErrors(errors)
+
+    def relative(self, path: Path) -> str:
+        return Path(os.path.relpath(path, self.root)).as_posix()
+
+    def place(self, error: InputError, *path: str) -> InputError:
+        """Points an error about a setting at the config."""
+        if error.file is None and self.document:
+            error.file, error.line = self.document.file, self.document.line_of(path)
+        return error
+
+
+def load_project(
+    config: Path | None,
+    *,
+    agent: str | None = None,
+    agent_url: str | None = None,
+    judge_model: str | None = None,
+    concurrency: str | None = None,
+    optional: bool = False,
+) -> Project:
+    file = Path(os.path.normpath(config.absolute())) if config else _find_config()
+    if file is None and not (optional or agent_url):
+        remedy = "Run `evalrun init`, name a config with --config, or give --agent-url."
+        raise InputError("there is no evalrun.yaml here or in a folder above", remedy=remedy)
+    root = file.parent if file else Path.cwd()
+    document = yaml_document(read_text(file), file) if file else Document(Path(CONFIG_NAMES[0]), None)
+    if not isinstance(document.data or {}, dict):
+        raise document.error((), "the config must be one mapping", "Start with a key such as `agent:`.")
+    _load_dotenv(root / ".env")
+
+    data = _with_variants(document.data or {}, agent)
+    expansion = Expansion(os.environ)
+    data = expansion.fill(_without_empty(data))
+    for path, value in _flags(data, agent_url, judge_model, concurrency):
+        _put(data, path, value)
+        expansion.unset.pop(path, None)
+        expansion.note_secrets(value, path, {})
+    unset = _unset_errors(expansion, document, agent)
+    try:
+        settings = validate(Config, data, document)
+    except InputErrors as invalid:
+        lines = {error.line for error in invalid.errors}
+        causes = [error for errors in unset.values() for error in errors if error.line in lines]
+        raise InputErrors(causes or list({(e.line, e.remedy): e for e in reversed(invalid.errors)}.values())) from None
+    if problems := [*unset.get("other", []), *_address_errors(data, (), document, expansion)]:
+        raise InputErrors(problems)
+    return Project(root, settings, expansion.secrets, os.environ, document if file else None, unset)
+
+
+def _find_config() -> Path | None:
+    candidates = (folder / name for folder in (Path.cwd(), *Path.cwd().parents) for name in CONFIG_NAMES)
+    return next((file for file in candidates if file.is_file()), None)
+
+
+def _load_dotenv(file: Path) -> None:
+    if file.is_file():
+        from dotenv import load_dotenv
+
+        load_dotenv(stream=StringIO(read_text(file)))
+
+
+def _with_variants(data: dict[str, Any], chosen: str | None) -> dict[str, Any]:
+    """Lays each variant over `agent`, and puts the chosen one in its place."""
+    variants = data.get("agents")
+    if isinstance(variants, dict):
+        variants = {name: _laid_over(data.get("agent") or {}, variant or {}) for name, variant in variants.items()}
+        data = data | {"agents": variants}
+    if chosen is None:
+        return data
+    if not isinstance(variants, dict) or chosen not in variants:
+        known = variants if isinstance(variants, dict) else ()
+        raise InputError(
+            f"the config has no variant {chosen} under agents", remedy=did_you_mean(chosen, known, "variants")
+        )
+    return data | {"agent": variants[chosen]}
+
+
+def _laid_over(base: Any, top: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(top, dict)):
+        return top
+    merged = {key: _laid_over(base.get(key), value) for key, value in top.items()}
+    return base | merged | {key: top[key] for key in ("request", "response") if key in top}
+
+
+def _without_empty(data: dict[str, Any], depth: int = 0) -> dict[str, Any]:
+    """A setting with nothing after its colon is not set. Deeper down, as in a request body, null is a value."""
+    return {
+        key: _without_empty(value, depth + (key not in ("agents", "judges")))
+        if isinstance(value, dict) and depth == 0
+        else value
+        for key, value in data.items()
+        if value is not None
+    }
+
+
+def _flags(
+    data: dict[str, Any], agent_url: str | None, judge_model: str | None, concurrency: str | None
+) -> Iterator[tuple[KeyPath, str]]:
+    if agent_url is not None:
+        if not _is_http_url(agent_url):
+            raise InputError("--agent-url is not an HTTP URL", remedy="Write it like http://localhost:3000/chat.")
+        agent = data.get("agent")
+        by_base = isinstance(agent, dict) and "baseUrl" in agent and "url" not in agent
+        yield ("agent", "baseUrl" if by_base else "url"), agent_url
+    if judge_model is not None:
+        if isinstance(data.get("judge"), dict):
+            data["judge"].pop("panel", None)
+        yield ("judge", "model"), judge_model
+    if concurrency is not None:
+        try:
+            yield ("concurrency",), parse_concurrency(concurrency)
+        except ValueError as error:
+            raise InputError(f"--concurrency {error}") from None
+
+
+def _put(data: Any, path: KeyPath, value: str) -> None:
+    holder = data.setdefault(path[0], {}) if len(path) > 1 else data
+    if isinstance(holder, dict):
+        holder[path[-1]] = value
+
+
+def _unset_errors(expansion: Expansion, document: Document, variant: str | None) -> dict[str, list[InputError]]:
+    errors: dict[str, list[InputError]] = {}
+    for path, name in expansion.unset.items():
+        written_at = path
+        if variant and path[0] == "agent" and path[1] in (document.data["agents"][variant] or {}):
+            written_at = ("agents", variant, *path[1:])
+        remedy = f"Export it, put it in .env, or give a default: ${{{name}:-value}}."
+        error = document.error(written_at, f"the environment variable {name} is not set", remedy)
+        errors.setdefault(_SECTIONS.get(str(path[0]), "other"), []).append(error)
+    return errors
+
+
+def _address_errors(value: Any, path: KeyPath, document: Document, expansion: Expansion) -> Iterator[InputError]:
+    """URLs and headers that could never be sent. The messages leave the values out, as they may be secrets."""
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if key not in ("request", "response", "params", "tools", "toolResults", "env") and (*path, key) != (
+                "agents",
+            ):
+                yield from _address_errors(item, (*path, key), document, expansion)
+    elif isinstance(value, str) and path not in expansion.unset:
+        if path[-1] in URL_KEYS and not _is_http_url(value):
+            yield document.error(path, f"{path[-1]} is not an HTTP URL", "Start it with http:// or https://.")
+        if path[-2:-1] == ("headers",) and not (
+            _HEADER_NAME.fullmatch(str(path[-1])) and value.isascii() and value.strip().isprintable()
+        ):
+            yield document.error(path, f"the header {path[-1]} cannot be sent", "Use printable ASCII, on one line.")
+
+
+def _is_http_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0 and text.isprintable()
+    except ValueError:
+        return False

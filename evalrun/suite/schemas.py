@@ -1,0 +1,57 @@
+"""JSON Schemas for editors, made from the models that validate the files."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from evalrun.core.case import Case
+from evalrun.core.config.project import Config
+from evalrun.core.rubric import RubricSettings
+
+_DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+
+
+def schemas() -> dict[str, dict[str, Any]]:
+    return {
+        "config": _DIALECT | _as_typed(Config.model_json_schema()),
+        "cases": _DIALECT | _case_file(_as_typed(Case.model_json_schema())),
+        "rubric": _DIALECT | _as_typed(RubricSettings.model_json_schema()),
+    }
+
+
+def write_schemas(folder: Path) -> list[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    files = {folder / f"{name}.schema.json": schema for name, schema in schemas().items()}
+    for file, schema in files.items():
+        file.write_text(json.dumps(schema, indent=2) + "\n", encoding="utf-8")
+    return list(files)
+
+
+def _as_typed(schema: Any) -> Any:
+    """The models take one item for a list, and a number for text; an editor should not underline those."""
+    if isinstance(schema, list):
+        return [_as_typed(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    schema = {key: value if key == "default" else _as_typed(value) for key, value in schema.items()}
+    if schema.get("type") == "string" and "enum" not in schema:
+        return schema | {"type": ["string", "number", "boolean"]}
+    if schema.get("type") == "array" and "items" in schema:
+        return {"anyOf": [schema, schema["items"]]}
+    return schema
+
+
+def _case_file(case: dict[str, Any]) -> dict[str, Any]:
+    definitions, keys = case.pop("$defs"), case["properties"]
+    keys["input"] = {"anyOf": [keys["input"], {"type": "string"}]}
+    keys["expectedToolCall"] = {"description": "Short for a toolCalled check."}
+    keys["$schema"] = {"type": "string"}
+    one = {"$ref": "#/$defs/Case"}
+    several = {"type": "array", "items": one}
+    group = {
+        "type": "object",
+        "properties": {"defaults": case | {"required": []}, "cases": several, "$schema": keys["$schema"]},
+        "required": ["cases"],
+        "additionalProperties": False,
+    }
+    return {"title": "evalrun cases", "anyOf": [one, several, group], "$defs": definitions | {"Case": case}}

@@ -1,0 +1,165 @@
+"""YAML to plain data, built straight from the parser's events.
+
+ruamel's own constructors would turn `1.10` into 1.1 and `2025-01-01` into a date, set no limit on aliases, and take
+five times as long.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from ruamel.yaml import YAML, YAMLError, events
+
+from evalrun.core.values import BOOLEANS, NUMBER, Bare
+
+T = TypeVar("T")
+Events = Iterator[Any]
+KeyPath = tuple[str | int, ...]
+
+MAX_DEPTH = 64
+# What aliases may add to a file, counted in values and characters: a fixed allowance, and a multiple of its size.
+ALIAS_ALLOWANCE, ALIAS_GROWTH = 1_000_000, 100
+
+_NULLS = {"", "~", "null", "Null", "NULL"}
+_STANDARD_TAG = "tag:yaml.org,2002:"
+_QUOTE_IT = "If it is meant as text, put it in quotes."
+
+
+class YamlProblem(Exception):
+    def __init__(self, problem: str, event: Any, remedy: str):
+        super().__init__(problem)
+        self.line, self.remedy = event.start_mark.line + 1, remedy
+
+
+@dataclass
+class Parsed:
+    documents: list[Any] = field(default_factory=list)
+    starts: dict[int, int] = field(default_factory=dict)  # id() of each outer mapping, to its line
+
+
+def read_yaml(text: str) -> Parsed:
+    """Raises YamlProblem or ruamel's YAMLError."""
+    return _with_events(text, lambda stream: _Builder(stream, len(text)).build())
+
+
+def key_lines(text: str) -> dict[KeyPath, int]:
+    """The line of every key and list item, each path starting with its document's number."""
+    return _with_events(text, _index)
+
+
+def _with_events(text: str, consume: Callable[[Events], T]) -> T:
+    try:
+        return consume(iter(YAML(typ="safe").parse(text)))
+    except (YAMLError, UnicodeError):
+        # The fast C parser refuses some valid YAML, such as {url: http://x/y}.
+        return consume(iter(YAML(typ="safe", pure=True).parse(text)))
+
+
+class _Builder:
+    def __init__(self, stream: Events, size: int):
+        self._stream = stream
+        self._parsed = Parsed()
+        self._anchors: dict[str, tuple[Any, int, int]] = {}  # value, weight and height
+        self._weight, self._heaviest = 0, ALIAS_ALLOWANCE + ALIAS_GROWTH * size
+        self._deepest = 0
+
+    def build(self) -> Parsed:
+        for event in self._stream:
+            if isinstance(event, events.NodeEvent):
+                self._parsed.documents.append(self._node(event, 0))
+        return self._parsed
+
+    def _node(self, event: Any, depth: int) -> Any:
+        if type(event) is events.AliasEvent:
+            return self._alias(event, depth)
+        if event.anchor is None:
+            return self._value(event, depth)
+        weight, deepest, self._deepest = self._weight, self._deepest, depth
+        value = self._value(event, depth)
+        self._anchors[event.anchor] = value, self._weight - weight, self._deepest - depth
+        self._deepest = max(deepest, self._deepest)
+        return value
+
+    def _value(self, event: Any, depth: int) -> Any:
+        kind, tag = type(event), event.tag
+        if tag is not None and not str(tag).startswith(_STANDARD_TAG):
+            raise YamlProblem(f"the YAML tag {tag} is not supported", event, _QUOTE_IT)
+        if kind is events.ScalarEvent:
+            text = event.value
+            self._weight += len(text) + 1
+            if event.style or (tag is not None and str(tag).endswith(":str")):
+                return _joined_surrogates(text) if event.style == '"' else text
+            if text in _NULLS:
+                return None
+            return Bare(text) if text in BOOLEANS or NUMBER.fullmatch(text) else text
+        self._weight += 1
+        self._reach(depth + 1, event)
+        return self._mapping(event, depth + 1) if kind is events.MappingStartEvent else self._sequence(depth + 1)
+
+    def _sequence(self, depth: int) -> list[Any]:
+        items = []
+        while type(event := next(self._stream)) is not events.SequenceEndEvent:
+            items.append(self._node(event, depth))
+        return items
+
+    def _mapping(self, start: Any, depth: int) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        while type(event := next(self._stream)) is not events.MappingEndEvent:
+            key = event.value if type(event) is events.ScalarEvent and not event.anchor else self._node(event, depth)
+            if not isinstance(key, str):
+                raise YamlProblem("a key here is not text", event, "A value that starts with {{ needs quotes.")
+            if key in mapping:
+                raise YamlProblem(f"the key {key} appears twice", event, "Remove one, or merge the two.")
+            self._weight += len(key)
+            mapping[str(key)] = self._node(next(self._stream), depth)
+        if "<<" in mapping:
+            merged = mapping.pop("<<")
+            for source in merged if isinstance(merged, list) else [merged]:
+                if not isinstance(source, dict):
+                    raise YamlProblem("<< merges only mappings", start, "Point it at an anchor on a mapping.")
+                mapping = source | mapping
+        if depth <= 4:
+            self._parsed.starts[id(mapping)] = start.start_mark.line + 1
+        return mapping
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        if event.anchor not in self._anchors:
+            raise YamlProblem(f"*{event.anchor} names no finished anchor above it", event, _QUOTE_IT)
+        value, weight, height = self._anchors[event.anchor]
+        self._weight += weight
+        if self._weight > self._heaviest:
+            problem = f"aliases make this file over {ALIAS_GROWTH} times its size"
+            raise YamlProblem(problem, event, "Use fewer aliases inside other aliases.")
+        self._reach(depth + height, event)
+        return value
+
+    def _reach(self, depth: int, event: Any) -> None:
+        if depth > self._deepest:
+            self._deepest = depth
+            if depth > MAX_DEPTH:
+                raise YamlProblem(f"values nest more than {MAX_DEPTH} levels deep", event, "Flatten them.")
+
+
+def _joined_surrogates(text: str) -> str:
+    """JSON pasted into YAML spells an emoji as two \\u escapes."""
+    return text if text.isprintable() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _index(stream: Events) -> dict[KeyPath, int]:
+    lines: dict[KeyPath, int] = {}
+
+    def walk(event: Any, path: KeyPath) -> None:
+        lines.setdefault(path, event.start_mark.line + 1)
+        if isinstance(event, events.MappingStartEvent):
+            while isinstance(key := next(stream), events.NodeEvent):
+                walk(key, child := (*path, getattr(key, "value", "")))
+                walk(next(stream), child)
+        elif isinstance(event, events.SequenceStartEvent):
+            position = 0
+            while isinstance(item := next(stream), events.NodeEvent):
+                walk(item, (*path, position))
+                position += 1
+
+    for number, root in enumerate(event for event in stream if isinstance(event, events.NodeEvent)):
+        walk(root, (number,))
+    return lines
