@@ -43,7 +43,7 @@ class Checker:
 
     async def run(self, case: Case, transcript: Transcript) -> list[CheckFailure]:
         """Raises CallError if a check cannot run, unless another has failed: that failure stands in any event."""
-        failures: list[CheckFailure] = []
+        failures = self._unexpected_tool_failure(case, transcript) if case.call_tool else []
         errors: list[str] = []
         for turn, checks, scope in _scopes(case, transcript):
             if not scope.exchanges:
@@ -61,6 +61,14 @@ class Checker:
         if errors and not failures:
             raise CallError(errors[0])
         return failures + [CheckFailure("error", "every check to run", error) for error in errors]
+
+    def _unexpected_tool_failure(self, case: Case, transcript: Transcript) -> list[CheckFailure]:
+        """The error text of a broken tool must not pass as an answer without banned words."""
+        expected = any(call.failed for check in case.checks for call in check.tool_called)
+        if expected or not any(call.failed for call in transcript.tool_calls or ()):
+            return []
+        problem = Subject(case, transcript, self._schemas, self._redact).quote(transcript.answer)
+        return [CheckFailure("callTool", "the tool to succeed (or a toolCalled check with failed: true)", problem)]
 
     async def _outcome(self, field: str, check: Check, subject: Subject) -> list[tuple[str, str]]:
         if field == "python" and check.python:

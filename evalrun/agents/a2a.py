@@ -1,0 +1,211 @@
+"""An agent that speaks A2A 1.0 or 0.3 over JSON-RPC."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from evalrun.agents import json_rpc
+from evalrun.agents.base import ConversationalAgent, Session
+from evalrun.agents.json_rpc import Message
+from evalrun.core.case import Case
+from evalrun.core.config.agent import AgentConfig
+from evalrun.core.errors import CallError, InputError, RunStopped
+from evalrun.core.transcript import Exchange, Usage
+from evalrun.transport.bad_reply import BadReply, reading
+from evalrun.transport.channel import Network
+from evalrun.transport.models.address import required_key, split_url
+from evalrun.transport.models.completion import as_text, split_thinking
+from evalrun.transport.reply import Reply, parse_json
+
+WHO = "the agent"
+CARD_FOLDER = "/.well-known/"
+FIRST_POLL, SLOWEST_POLL = 0.05, 2.0
+
+
+@dataclass(frozen=True)
+class Version:
+    number: str
+    send: str
+    get: str
+    user: str
+
+
+CURRENT, EARLIER = (
+    Version("1.0", "SendMessage", "GetTask", "ROLE_USER"),
+    Version("0.3", "message/send", "tasks/get", "user"),
+)
+
+
+class A2aAgent(ConversationalAgent):
+    def __init__(self, config: AgentConfig, network: Network, env: Mapping[str, str]):
+        if not config.url:
+            raise InputError("protocol a2a needs agent.url", remedy="Give the agent's address, or that of its card.")
+        self._given, self._timeout = split_url(config.url, "agent.url"), config.timeout
+        self._url, self._version, self._has_card = self._given.geturl(), CURRENT, False
+        self._channel = network.channel(WHO, config)
+        self._headers: dict[str, str] = {}
+        if config.api_key_env:
+            network.redactor.add(key := required_key(config.api_key_env, WHO, env))
+            self._headers["authorization"] = f"Bearer {key}"
+
+    def check(self, case: Case) -> None:
+        super().check(case)
+        if case.input.previous_messages:
+            remedy = "Write the conversation as turns; the agent then keeps its own history."
+            raise InputError("A2A has no way to send previousMessages", remedy=remedy)
+
+    async def open(self) -> None:
+        """Reads the agent's card. Without one, agent.url is the JSON-RPC endpoint itself."""
+        base, named, _ = self._given.path.partition(CARD_FOLDER)
+        path = self._given.path if named else f"{base.rstrip('/')}{CARD_FOLDER}agent-card.json"
+        try:
+            card = await self._channel.request(
+                self._given._replace(path=path).geturl(),
+                None,
+                method="GET",
+                headers=self._headers,
+                parse=_card,
+                accept=lambda reply: not named and reply.status != 429 and reply.status < 500,
+                usage=Usage(),
+            )
+            with reading(WHO, self._channel.redactor):
+                if card:
+                    self._follow(card, base)
+                elif named:
+                    raise BadReply("has no A2A card at agent.url")
+        except CallError as error:
+            raise RunStopped(str(error)) from None
+
+    def _follow(self, card: Message, base: str) -> None:
+        url, self._version = _interface(card)
+        # Only the path is taken: a staging card often names production, and our headers must not go there.
+        path = urlsplit(url).path
+        self._url = self._given._replace(path=path if path.startswith(base.rstrip("/")) else base).geturl()
+        self._has_card = True
+
+    async def reply(self, session: Session, usage: Usage) -> Exchange:
+        version = self._version
+        sent = json_rpc.request(version.send, _params(session, version))
+        response, reply = await self._post(sent, version, session, usage)
+        if json_rpc.error_code(response) == json_rpc.METHOD_NOT_FOUND and version is CURRENT and not self._has_card:
+            self._version = EARLIER
+            return await self.reply(session, usage)
+        with reading(WHO, self._channel.redactor):
+            if reply.ok:
+                result, started = json_rpc.result_of(response), time.monotonic()
+                result = await self._settled(result.get("task") or result.get("message") or result, session, usage)
+                exchange = _exchange(result, session)
+                exchange.seconds = time.monotonic() - started
+            else:
+                exchange = Exchange("", reply.text)
+        exchange.user_message, exchange.request, exchange.status = session.user_message, sent, reply.status
+        exchange.seconds += reply.seconds
+        return exchange
+
+    async def _settled(self, result: Message, session: Session, usage: Usage) -> Message:
+        """Polls a task that is still running. Polls are not counted as calls."""
+        pause, polls = FIRST_POLL, Usage()
+        try:
+            async with asyncio.timeout(self._timeout):
+                while _state(result) in ("submitted", "working"):
+                    await asyncio.sleep(pause)
+                    pause = min(pause * 1.5, SLOWEST_POLL)
+                    sent = json_rpc.request(self._version.get, {"id": result["id"]})
+                    result = json_rpc.result_of((await self._post(sent, self._version, session, polls))[0])
+        except TimeoutError:
+            raise CallError(f"{WHO} did not finish its task within {self._timeout:g} s (see timeout)") from None
+        finally:
+            usage.retries += polls.retries
+        return result
+
+    async def _post(self, sent: Message, version: Version, session: Session, usage: Usage) -> tuple[Message, Reply]:
+        def parse(reply: Reply) -> tuple[Message, Reply]:
+            with reading(WHO, self._channel.redactor):
+                return json_rpc.response_in(reply, sent) if reply.ok else {}, reply
+
+        return await self._channel.request(
+            self._url,
+            sent,
+            parse=parse,
+            usage=usage,
+            headers=self._headers | {"a2a-version": version.number},
+            cookies=session.cookies,
+            accept=lambda reply: sent["method"] == version.send and session.expects(reply.status),
+        )
+
+
+def _card(reply: Reply) -> Message | None:
+    try:
+        card = parse_json(reply.text) if reply.ok else None
+    except ValueError:
+        return None
+    return card if isinstance(card, dict) and (card.get("supportedInterfaces") or card.get("url")) else None
+
+
+def _interface(card: Message) -> tuple[str, Version]:
+    earlier = [{"url": card.get("url"), "transport": card.get("preferredTransport", "JSONRPC")}]
+    offered = card.get("supportedInterfaces") or [*earlier, *card.get("additionalInterfaces", ())]
+    usable = [
+        (each["url"], EARLIER if "transport" in each or str(each.get("protocolVersion"))[:2] == "0." else CURRENT)
+        for each in offered
+        if str(each.get("protocolBinding") or each.get("transport")).upper() == "JSONRPC"
+    ]
+    if not usable:
+        raise BadReply("offers no JSON-RPC interface in its card, and evalrun speaks no other")
+    return max(usable, key=lambda interface: interface[1].number)
+
+
+def _params(session: Session, version: Version) -> Message:
+    extras = session.case.input.extras
+    parts: list[Message] = [{"text": session.user_message}] if session.user_message or not extras else []
+    if extras and not session.turn:
+        parts.append({"data": extras})
+    message: Message = {"messageId": str(uuid.uuid4()), "role": version.user, "parts": parts}
+    message |= {key: session.state[key] for key in ("contextId", "taskId") if session.state.get(key)}
+    if version is CURRENT:
+        return {"message": message}
+    message |= {"kind": "message", "parts": [{"kind": next(iter(part)), **part} for part in parts]}
+    return {"message": message, "configuration": {"blocking": True}}
+
+
+def _state(result: Message) -> str:
+    """The task's state in 0.3's spelling; empty for a plain message."""
+    if "status" not in result:
+        return ""
+    return str(result["status"].get("state")).lower().removeprefix("task_state_").replace("_", "-")
+
+
+def _exchange(result: Message, session: Session) -> Exchange:
+    state, carried = _state(result), session.state
+    carried["contextId"] = result.get("contextId") or carried.get("contextId")
+    if not state:
+        return _answer(result["parts"], result)
+    remark = (result["status"].get("message") or {}).get("parts", [])
+    # A task that asked for input goes on in the next turn, and then lists its earlier artifacts again.
+    artifacts = [each for each in result.get("artifacts") or () if each not in carried.get("artifacts", ())]
+    paused = state == "input-required"
+    carried["taskId"], carried["artifacts"] = (result["id"], result.get("artifacts") or ()) if paused else (None, ())
+    if state == "rejected":
+        return Exchange("", "", refusal=_text(remark) or "The agent rejected the task.", data=result)
+    if state not in ("completed", "input-required"):
+        raise BadReply(f"left its task in the state {state}", _text(remark))
+    parts = [part for artifact in artifacts for part in (*artifact.get("parts", ()), {"text": "\n"})]
+    if paused or not parts:
+        last = (result.get("history") or [{}])[-1]
+        parts += remark or (last.get("parts", []) if last.get("role") in ("agent", "ROLE_AGENT") else [])
+    return _answer(parts, result)
+
+
+def _answer(parts: list[Message], result: Message) -> Exchange:
+    text, thinking = split_thinking(_text(parts))
+    return Exchange("", text, reasoning=thinking, data=result)
+
+
+def _text(parts: list[dict[str, Any]]) -> str:
+    """Text parts are joined as they are, since a streaming agent makes one of each chunk."""
+    pieces = (part.get("text") or (f"\n{as_text(part['data'])}\n" if "data" in part else "") for part in parts)
+    return "".join(pieces).strip()

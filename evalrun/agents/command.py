@@ -1,0 +1,113 @@
+"""A local program as the agent: one run of it for each message, with JSON in and JSON or text out."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from evalrun.agents.answers import Answer, Fields, read_json
+from evalrun.agents.base import ConversationalAgent, Session
+from evalrun.agents.programs import CHUNK_BYTES, Program
+from evalrun.agents.template import Values, check_placeholders, has_placeholder
+from evalrun.core.case import Case
+from evalrun.core.config.agent import AgentConfig
+from evalrun.core.errors import CallError, InputError
+from evalrun.core.transcript import Exchange, Usage
+from evalrun.transport.bad_reply import BadReply, reading
+from evalrun.transport.channel import Network
+from evalrun.transport.failures import Unreachable
+from evalrun.transport.models.completion import split_thinking
+from evalrun.transport.reply import parse_json
+
+WHO = "the agent's command"
+# Each call is a process, so the hundreds that suit a server would swamp the machine.
+DEFAULT_CONCURRENCY = 8
+_NOT_RUNNABLE = (126, 127)  # the shell's exit codes
+
+
+class CommandAgent(ConversationalAgent):
+    def __init__(self, config: AgentConfig, network: Network, env: Mapping[str, str]):
+        if not config.command:
+            raise InputError("protocol command needs agent.command", remedy="For example: command: python agent.py")
+        if has_placeholder(config.command if isinstance(config.command, str) else list(config.command)):
+            remedy = "The case comes as JSON on standard input; agent.request sets its shape."
+            raise InputError("agent.command has a placeholder, but a case's text never enters it", remedy=remedy)
+        if config.request is not None and not has_placeholder(config.request):
+            remedy = 'Put "{{userMessage}}", in quotes, where the message belongs.'
+            raise InputError("agent.request has no placeholder, so every case would be the same", remedy=remedy)
+        self._config, self._command, self._root, self._env = config, config.command, network.root, env
+        self._fields = Fields(config.response)
+        limits = config.limits.model_copy(update={"concurrency": config.limits.concurrency or DEFAULT_CONCURRENCY})
+        self._channel = network.channel(WHO, config.model_copy(update={"limits": limits}))
+
+    def check(self, case: Case) -> None:
+        super().check(case)
+        check_placeholders(self._config.request, case)
+
+    async def reply(self, session: Session, usage: Usage) -> Exchange:
+        body = self._body(session)
+        answer = await self._channel.call(lambda: self._attempt(msgspec.json.encode(body) + b"\n"), usage)
+        usage.add_tokens(answer.usage)
+        usage.model = usage.model or self._config.model or ""
+        if answer.session:
+            session.state["session_field"], session.agent_id = answer.session
+        answer.exchange.user_message, answer.exchange.request = session.user_message, body
+        return answer.exchange
+
+    def _body(self, session: Session) -> Any:
+        if self._config.request is not None:
+            return Values(session, agent_gives_id=self._fields.is_mapped("session_id")).fill(self._config.request)
+        carried = {} if session.agent_id is None else {session.state["session_field"]: session.agent_id}
+        return session.input | carried
+
+    async def _attempt(self, body: bytes) -> Answer:
+        started = time.monotonic()
+        program = await Program.start(WHO, self._command, self._root, self._env, CHUNK_BYTES)
+        # Written while the output is read: either pipe may fill up.
+        feeding = asyncio.create_task(self._feed(program, body))
+        try:
+            output = await self._output(program)
+            ending = await program.last_words(self._channel.redactor)
+        except BaseException:
+            await program.stop()
+            raise
+        finally:
+            feeding.cancel()
+        if code := program.process.returncode:
+            raise (Unreachable if code in _NOT_RUNNABLE else CallError)(f"{WHO} {ending}")
+        with reading(WHO, self._channel.redactor):
+            answer = self._read(output.decode("utf-8-sig", "replace").strip())
+        answer.exchange.seconds = time.monotonic() - started
+        return answer
+
+    @staticmethod
+    async def _feed(program: Program, body: bytes) -> None:
+        await program.send(body)
+        program.stdin.close()
+
+    async def _output(self, program: Program) -> bytearray:
+        output, megabytes = bytearray(), self._config.max_reply_megabytes
+        while chunk := await program.stdout.read(CHUNK_BYTES):
+            output += chunk
+            if len(output) > megabytes * 2**20:
+                raise CallError(f"{WHO} printed more than {megabytes:g} MB (see maxReplyMegabytes)")
+        return output
+
+    def _read(self, text: str) -> Answer:
+        if (data := _json(text)) is not None:
+            return read_json(data, text, self._fields)
+        if isinstance(_json(text.rpartition("\n")[2]), dict):
+            raise BadReply("printed other lines before its JSON; send logs to standard error", text)
+        if (path := self._config.response.text) not in (None, "$"):
+            raise BadReply(f"printed text that is not JSON, so there is nothing at {path}", text)
+        text, thinking = split_thinking(text)
+        return Answer(Exchange("", text, reasoning=thinking))
+
+
+def _json(text: str) -> Any:
+    try:
+        return parse_json(text) if text.startswith(("{", "[", '"')) else None
+    except ValueError:
+        return None

@@ -1,0 +1,55 @@
+"""An MCP server as the thing under test: each case calls one of its tools."""
+
+from collections.abc import Mapping
+
+from evalrun.agents.mcp.link import WHO
+from evalrun.agents.mcp.tools import McpTools
+from evalrun.core.case import Case
+from evalrun.core.config.agent import AgentConfig
+from evalrun.core.config.endpoint import Endpoint
+from evalrun.core.config.mcp import McpConfig
+from evalrun.core.errors import InputError
+from evalrun.core.text import did_you_mean
+from evalrun.core.transcript import Transcript, Usage
+from evalrun.transport.channel import Network
+from evalrun.transport.models.address import required_key
+
+
+class McpAgent:
+    def __init__(self, config: AgentConfig, network: Network, env: Mapping[str, str]):
+        self._config = _server(config, network, env)
+        self._tools = McpTools(self._config, network, env)
+
+    def check(self, case: Case) -> None:
+        if not case.call_tool:
+            remedy = "Give the case a callTool, or set agent.model so that a model answers with these tools."
+            raise InputError("an MCP server alone cannot answer a message", remedy=remedy)
+        if (allowed := self._config.tools) is not None and (name := case.call_tool.name) not in allowed:
+            raise InputError(f"agent.mcp.tools does not list {name}", remedy=did_you_mean(name, allowed, "tools"))
+
+    async def open(self) -> None:
+        await self._tools.open()
+
+    async def aclose(self) -> None:
+        await self._tools.aclose()
+
+    async def run(self, case: Case, usage: Usage) -> Transcript:
+        assert case.call_tool
+        name = case.call_tool.name
+        exchange = await self._tools.exchange(name, case.call_tool.arguments, usage)
+        return Transcript([exchange], {name: self._tools.schemas[name]})
+
+
+def _server(config: AgentConfig, network: Network, env: Mapping[str, str]) -> McpConfig:
+    """Where the server is the agent, the agent's own settings are the server's too."""
+    if config.mcp and config.resolved_protocol != "mcp":
+        return config.mcp
+    if not config.mcp and bool(config.url) == bool(config.command):
+        raise InputError("protocol mcp needs one server", remedy="Set either agent.url or agent.command.")
+    server = config.mcp or McpConfig(url=config.url, command=config.command)
+    inherited = (config.model_fields_set & Endpoint.model_fields.keys()) - server.model_fields_set
+    server = server.model_copy(update={name: getattr(config, name) for name in inherited})
+    if config.api_key_env:
+        network.redactor.add(key := required_key(config.api_key_env, WHO, env))
+        server = server.model_copy(update={"headers": {"authorization": f"Bearer {key}"} | server.headers})
+    return server

@@ -1,0 +1,24 @@
+"""What the two ways of reaching an MCP server have in common."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from evalrun.agents.json_rpc import Message
+from evalrun.core.transcript import Usage
+
+WHO = "the MCP server"
+CALL = "tools/call"
+
+
+class SessionEnded(Exception):
+    """The server no longer knows us. The message was not acted on, so it may be sent again after a handshake."""
+
+
+class Link(Protocol):
+    async def start(self) -> None:
+        """Begins a new session."""
+
+    async def send(self, message: Message, headers: Mapping[str, str], usage: Usage) -> tuple[Message, float]:
+        """The response (empty for a notification) and the seconds it took. A tool call runs once at most."""
+
+    async def aclose(self) -> None: ...

@@ -1,0 +1,91 @@
+"""MCP's Streamable HTTP transport."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+
+from evalrun.agents import json_rpc
+from evalrun.agents.json_rpc import Message
+from evalrun.agents.mcp.link import CALL, WHO, SessionEnded
+from evalrun.core.errors import CallError, RunStopped
+from evalrun.core.transcript import Usage
+from evalrun.transport.bad_reply import BadReply, reading
+from evalrun.transport.channel import Channel
+from evalrun.transport.failures import StatusError
+from evalrun.transport.reply import Reply
+from evalrun.transport.streams import StreamEnd
+
+SESSION_HEADER = "mcp-session-id"
+GOODBYE_SECONDS = 2
+# With these statuses the server turned a call away before running it.
+_TURNED_AWAY = (401, 429)
+
+
+class HttpLink:
+    def __init__(self, url: str, channel: Channel, retries: int):
+        self._url, self._channel, self._retries = url, channel, retries
+        self._session: dict[str, str] = {}  # the headers that an earlier revision's handshake settles
+
+    async def start(self) -> None:
+        """The session is replaced when the next handshake is answered."""
+
+    async def send(self, message: Message, headers: Mapping[str, str], usage: Usage) -> tuple[Message, float]:
+        for _ in range(self._retries if message["method"] == CALL else 0):
+            try:
+                return await self._post(message, headers, usage)
+            except StatusError as error:
+                if not (error.retryable and error.reply.status in _TURNED_AWAY):
+                    raise
+                usage.retries += 1
+        return await self._post(message, headers, usage)
+
+    async def aclose(self) -> None:
+        if SESSION_HEADER in self._session:
+            with suppress(CallError, RunStopped, TimeoutError):
+                async with asyncio.timeout(GOODBYE_SECONDS):
+                    await self._channel.request(
+                        self._url, None, method="DELETE", headers=self._session, parse=bool, usage=Usage(), retry=False
+                    )
+
+    async def _post(self, message: Message, headers: Mapping[str, str], usage: Usage) -> tuple[Message, float]:
+        method = message["method"]
+        session = {} if method == "initialize" else self._session
+
+        def accept(reply: Reply) -> bool:
+            if method == "server/discover":
+                return reply.status not in (401, 403, 429, 502, 503, 504)
+            ended = reply.status == 404 and SESSION_HEADER in session
+            return ended or (reply.status == 400 and '"jsonrpc"' in reply.text)
+
+        def parse(reply: Reply) -> tuple[Message, float]:
+            if reply.status == 404 and SESSION_HEADER in session:
+                raise SessionEnded
+            with reading(WHO, self._channel.redactor):
+                return self._response(reply, message), reply.seconds
+
+        return await self._channel.request(
+            self._url,
+            message,
+            parse=parse,
+            usage=usage,
+            headers={"accept": "application/json, text/event-stream", **session, **headers},
+            accept=accept,
+            finished=StreamEnd(lambda event: json_rpc.answers(event.data, message)) if "id" in message else None,
+            retry=method != CALL,
+        )
+
+    def _response(self, reply: Reply, message: Message) -> Message:
+        if "id" not in message:
+            return {}
+        try:
+            response = json_rpc.response_in(reply, message)
+        except BadReply:
+            # A server of an earlier revision may reject the probe in any words.
+            if message["method"] == "server/discover":
+                return {}
+            raise
+        if message["method"] == "initialize" and "result" in response:
+            self._session = {"mcp-protocol-version": str(response["result"]["protocolVersion"])}
+            if SESSION_HEADER in reply.headers:
+                self._session[SESSION_HEADER] = reply.headers[SESSION_HEADER]
+        return response

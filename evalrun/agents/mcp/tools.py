@@ -1,0 +1,112 @@
+"""The tools of an MCP server: their definitions, and calls to them."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from evalrun.agents import json_rpc
+from evalrun.agents.json_rpc import Message
+from evalrun.agents.mcp.client import McpClient
+from evalrun.agents.mcp.link import CALL, WHO
+from evalrun.core.config.mcp import McpConfig
+from evalrun.core.errors import CallError, RunStopped
+from evalrun.core.text import did_you_mean
+from evalrun.core.transcript import Exchange, ToolCall, Usage
+from evalrun.transport.bad_reply import BadReply, reading
+from evalrun.transport.channel import Network
+from evalrun.transport.models.completion import as_text
+from evalrun.transport.reply import parse_json
+
+MAX_PAGES = 200
+
+
+class McpTools:
+    def __init__(self, config: McpConfig, network: Network, env: Mapping[str, str]):
+        self._client, self._allowed, self._redactor = McpClient(config, network, env), config.tools, network.redactor
+        self.tools: list[dict[str, Any]] = []  # name, description and parameters
+        self.schemas: dict[str, Any] = {}
+
+    async def open(self) -> None:
+        try:
+            with reading(WHO, self._redactor):
+                await self._client.connect()
+                listed = {tool["name"]: tool for tool in await self._list()}
+            for name in self._allowed or ():
+                if name not in listed:
+                    raise CallError(
+                        f"{WHO} has no tool {name} (agent.mcp.tools). {did_you_mean(name, listed, 'tools')}"
+                    )
+        except BaseException as error:
+            await self._client.aclose()
+            if isinstance(error, CallError):
+                raise RunStopped(str(error)) from None
+            raise
+        names = listed if self._allowed is None else self._allowed
+        self.schemas = {name: listed[name].get("inputSchema") or {"type": "object"} for name in names}
+        self.tools = [
+            {"name": name, "description": listed[name].get("description") or "", "parameters": schema}
+            for name, schema in self.schemas.items()
+        ]
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def call(self, name: str, arguments: Any, usage: Usage) -> ToolCall:
+        """A tool that fails is a result, for the model to see. A server that fails is a CallError."""
+        if name not in self.schemas:
+            return ToolCall(name, arguments, result=f"There is no tool named {name}.", failed=True)
+        return ((await self.exchange(name, arguments, usage)).tool_calls or [])[0]
+
+    async def exchange(self, name: str, arguments: Any, usage: Usage) -> Exchange:
+        """The call as an answer: its text, its structured result and its time."""
+        if name not in self.schemas:
+            raise CallError(f"{WHO} has no tool {name}. {did_you_mean(name, self.schemas, 'tools')}")
+        params = {"name": name, "arguments": {} if arguments is None else arguments}
+        with reading(WHO, self._redactor):
+            response, seconds = await self._client.request(CALL, params, usage, self.schemas[name])
+            text, structured, failed = _outcome(response)
+        call = ToolCall(name, arguments, result=_value(text, structured), failed=failed)
+        text = text or ("" if structured is None else as_text(structured))
+        return Exchange(f"{name}({as_text(arguments)})", text, [call], seconds=seconds, request=params, data=structured)
+
+    async def _list(self) -> list[Message]:
+        tools, params = [], dict[str, Any]()
+        for _ in range(MAX_PAGES):
+            page = json_rpc.result_of((await self._client.request("tools/list", params, Usage()))[0])
+            tools += page["tools"]
+            # An empty string is a cursor too.
+            if page.get("nextCursor") is None:
+                return tools
+            params = {"cursor": page["nextCursor"]}
+        raise BadReply(f"lists its tools on more than {MAX_PAGES} pages")
+
+
+def _outcome(response: Message) -> tuple[str, Any, bool]:
+    # Some servers report bad arguments this way, and others as a failed tool.
+    if json_rpc.error_code(response) == json_rpc.INVALID_PARAMS:
+        return str(response["error"].get("message")), None, True
+    result = json_rpc.result_of(response)
+    if result.get("resultType", "complete") != "complete":
+        raise BadReply(f"gave no result yet ({result['resultType']}), and evalrun has no user to ask")
+    text = "\n".join(map(_block_text, result.get("content") or ()))
+    return text, result.get("structuredContent"), bool(result.get("isError"))
+
+
+def _block_text(block: Message) -> str:
+    holder = block.get("resource") or block
+    if "text" in holder:
+        return str(holder["text"])
+    return f"[{block.get('type')}: {holder.get('uri') or holder.get('mimeType')}]"
+
+
+def _value(text: str, structured: Any) -> Any:
+    """The structured result, or else the text, parsed if it is a JSON object or array."""
+    parsed: Any = text
+    if text.startswith(("{", "[")):
+        with suppress(ValueError):
+            parsed = parse_json(text)
+    if structured is None:
+        return parsed
+    # The official server wraps a result that is not an object.
+    wrapped = isinstance(structured, dict) and structured.keys() == {"result"} and parsed != structured
+    return structured["result"] if wrapped else structured
