@@ -1,0 +1,120 @@
+"""One case against the baseline: regressions, suspects and improvements."""
+
+from collections.abc import Iterator
+from math import sqrt
+
+from evalrun.core.gate.comparison import CASE_METRICS, Comparison
+from evalrun.core.gate.measures import CHECKS, TOP, points, to_own
+from evalrun.core.gate.wording import how_to_settle, movement, number, sentence
+from evalrun.core.results import CaseResult
+from evalrun.core.stats.jumps import chance_of_clean_split
+from evalrun.core.stats.noise import SuiteNoise, discoveries
+from evalrun.core.stats.series import TOLERANCE, Pair, Series
+from evalrun.core.verdict import Change, Finding
+
+# Of falseAlarmRate. The suite's rule has the rest.
+CASE_SHARE = 0.6
+# A drop is believed before its last follow-up only at this fraction of the level, so that early looks cost little.
+EARLY = 0.05
+# A drop is followed up if it could be proven were it this many standard errors larger than it looks.
+BENEFIT_OF_DOUBT = 1.0
+# Unproven moves are mentioned from this many standard errors.
+SUSPECT, IMPROVED = 2.0, 3.0
+
+
+def _level(comparison: Comparison) -> float:
+    return comparison.false_alarm_share(CASE_SHARE, CASE_METRICS)
+
+
+def _chances(comparison: Comparison, metric: str) -> dict[str, float]:
+    noise = comparison.noise(metric)
+    return {
+        name: noise.expected_by_chance(pair) for name, pair in comparison.pairs(metric).items() if pair.drops_too_far
+    }
+
+
+def beyond_doubt(comparison: Comparison, metric: str) -> set[str]:
+    """The cases whose drop is so plain that follow-ups would be wasted."""
+    level, pairs = EARLY * _level(comparison), comparison.pairs(metric)
+    found = discoveries(_chances(comparison, metric), level)
+    # The suite's noise says nothing of a lone case that jumps, and has so far hidden it.
+    hidden = 1.0
+    for name in found:
+        hidden *= chance_of_clean_split(pairs[name].old.size, pairs[name].new.size)
+    return set(found) if hidden <= level else set()
+
+
+def in_doubt(comparison: Comparison, metric: str, most: int) -> set[str]:
+    """The cases whose drop is proven as it stands, or might be with `most` samples."""
+    noise, level = comparison.noise(metric), _level(comparison)
+    hopes = {
+        name: noise.expected_by_chance(_projected(pair, most, noise))
+        for name, pair in comparison.pairs(metric).items()
+        if pair.drops_too_far
+    }
+    return {*discoveries(hopes, level), *discoveries(_chances(comparison, metric), level)}
+
+
+def _projected(pair: Pair, most: int, noise: SuiteNoise) -> Pair:
+    """The case as it might look, with some luck, after `most` samples."""
+    new = pair.new
+    if new.size >= most:
+        return pair
+    lower = BENEFIT_OF_DOUBT * sqrt(_blended_variance(pair, noise) * (1 / new.size - 1 / most))
+    return Pair(pair.old, Series((), most, max(new.mean - lower, 0.0), new.squares * most / (new.size + 1)))
+
+
+def _blended_variance(pair: Pair, noise: SuiteNoise) -> float:
+    return (pair.squares + 2 * noise.variance) / (pair.freedom + 2)
+
+
+def _stands_out(pair: Pair, noise: SuiteNoise, errors: float) -> bool:
+    return abs(pair.drop) >= errors * sqrt(_blended_variance(pair, noise) * pair.leverage)
+
+
+def _is_suspect(pair: Pair, noise: SuiteNoise, case: CaseResult, most: int) -> bool:
+    """Most drops over the limit are plain noise. One that stands out, or outlasts its follow-ups, is not."""
+    apart = pair.new.size >= 3 and max(pair.new.values) < min(pair.old.values)
+    return apart or case.repeats < most <= case.planned or _stands_out(pair, noise, SUSPECT)
+
+
+def case_findings(comparison: Comparison) -> Iterator[Finding]:
+    for metric in CASE_METRICS:
+        noise = comparison.noise(metric)
+        proven = set(discoveries(_chances(comparison, metric), _level(comparison)))
+        for name, pair in comparison.pairs(metric).items():
+            if abs(pair.drop) <= pair.allowed + TOLERANCE:
+                continue
+            case = comparison.entries[name].case
+            if name in proven:
+                yield _regression(case, metric, pair)
+            elif pair.drop > 0 and _is_suspect(pair, noise, case, comparison.run.max_repeats):
+                change = _change(case, metric, pair, trust_steady=False)
+                text = f"{sentence(movement(change))}, but the noise in this suite could explain it."
+                settle = how_to_settle(pair.old.size, pair.new.size, name)
+                yield Finding("suspect", "warning", f"{text} {settle}", name, change)
+            elif pair.drop < 0 and _stands_out(pair, noise, IMPROVED):
+                change = _change(case, metric, pair, trust_steady=not noise.variance)
+                yield Finding("improvement", "note", f"{sentence(movement(change))}.", name, change)
+
+
+def _regression(case: CaseResult, metric: str, pair: Pair) -> Finding:
+    change = _change(case, metric, pair, trust_steady=True)
+    rule = "Noise does not explain that."
+    if metric != CHECKS:
+        limit = number(pair.allowed * points(case))
+        setting = "gate.maxDrop" if case.max_drop is None else "its maxDrop"
+        rule = f"A case may fall by {limit} ({setting}), and noise does not explain this."
+    return Finding("case-regression", "red", f"{sentence(movement(change))}. {rule}", case.id, change)
+
+
+def _change(case: CaseResult, metric: str, pair: Pair, trust_steady: bool) -> Change:
+    """On the case's own scale. A few samples that agree, amid noisy cases, give no honest interval."""
+    interval = pair.interval() if pair.squares or trust_steady else None
+    if metric == CHECKS:
+        before, after, unit = pair.old.mean / TOP, pair.new.mean / TOP, 1 / TOP
+    else:
+        before, after, unit = to_own(case, pair.old.mean), to_own(case, pair.new.mean), points(case)
+    if interval:
+        interval = max(interval[0], -TOP) * unit, min(interval[1], TOP) * unit
+    return Change(metric, before, after, interval, pair.old.size, pair.new.size)

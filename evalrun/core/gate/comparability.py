@@ -1,0 +1,92 @@
+"""Like with like: which of a run's cases a baseline can speak for."""
+
+from typing import Literal
+
+from evalrun.core.config.gate import GatePolicy
+from evalrun.core.errors import InputError, InputErrors
+from evalrun.core.results import SAFETY, CaseResult, Results, RubricStamp
+from evalrun.core.text import count, some
+from evalrun.core.verdict import Finding
+
+Novelty = Literal["new", "changed"] | None
+
+_REGRADE = "grade the baseline's answers again with `evalrun baseline regrade`"
+_AFRESH = "start afresh with `evalrun run --no-baseline` and then `evalrun baseline save`"
+
+
+def stale_rubrics(run: Results, baseline: Results) -> dict[str, tuple[RubricStamp, RubricStamp]]:
+    """The rubrics in use whose text or judge is not the baseline's, each with its old and new stamp."""
+    shared = {case.rubric for case in run.cases.values()} & {case.rubric for case in baseline.cases.values()}
+    stamps = {name: (baseline.rubrics.get(name), new) for name, new in sorted(run.rubrics.items()) if name in shared}
+    return {
+        name: (old, new)
+        for name, (old, new) in stamps.items()
+        if old and (old.text, old.judge) != (new.text, new.judge)
+    }
+
+
+def ensure_comparable(run: Results, baseline: Results | None, policy: GatePolicy) -> None:
+    """Refuses scores from another rubric text or judge. In threshold mode no score is compared, so any will do."""
+    if baseline is None or policy.mode == "threshold":
+        return
+    errors: dict[str, InputError] = {}
+    for name, (old, new) in stale_rubrics(run, baseline).items():
+        if old.text != new.text:
+            problem = f"rubric {name} was edited after baseline {baseline.name} was saved, so scores cannot be compared"
+            remedy = f"Give the edited rubric a new id, or {_REGRADE}, or {_AFRESH}."
+            errors[problem] = InputError(problem, file=new.file or None, remedy=remedy)
+        else:
+            now = new.judge_name + (" with other settings" if old.judge_name == new.judge_name else "")
+            problem = (
+                f"baseline {baseline.name} was graded by the judge {old.judge_name} and this run by {now}, "
+                f"so scores cannot be compared"
+            )
+            remedy = f"Go back to that judge, or give the rubric a new id, or {_REGRADE}, or {_AFRESH}."
+            errors.setdefault(problem, InputError(problem, file=new.file or None, remedy=remedy))
+    if errors:
+        found = list(errors.values())
+        raise found[0] if len(found) == 1 else InputErrors(found)
+
+
+def novelty(case: CaseResult, old: CaseResult | None) -> Novelty:
+    if old is None:
+        return "new"
+    return None if case.fingerprint == old.fingerprint and case.rubric == old.rubric else "changed"
+
+
+def changed_parts(case: CaseResult, old: CaseResult) -> list[str]:
+    parts = {
+        "input": case.fingerprint.input != old.fingerprint.input,
+        "expected behaviour": case.fingerprint.expected_behavior != old.fingerprint.expected_behavior,
+        "checks": case.fingerprint.checks != old.fingerprint.checks,
+        "rubric": case.rubric != old.rubric,
+    }
+    return [part for part, differs in parts.items() if differs]
+
+
+def is_safety(case: CaseResult, old: CaseResult | None) -> bool:
+    """A safety case that is relabelled as normal stays one until the baseline is saved again."""
+    return case.kind == SAFETY or (old is not None and old.kind == SAFETY)
+
+
+def missing_cases(run: Results, baseline: Results) -> list[Finding]:
+    """What became of the baseline's cases that this run does not have."""
+    absent = sorted(baseline.cases.keys() - run.cases.keys() - set(run.unselected))
+    findings, removed = [], []
+    for name in absent:
+        if baseline.cases[name].kind != SAFETY:
+            if name not in run.retired:
+                removed.append(name)
+        elif name in run.retired:
+            text = f"Safety case {name} is in the baseline, but is retired and no longer runs: {run.retired[name]}"
+            findings.append(Finding("safety-retired", "warning", text))
+        else:
+            text = (
+                f"Safety case {name} is in the baseline but in no case file. Bring it back, or accept that with "
+                "`evalrun run --no-baseline` and then `evalrun baseline save`."
+            )
+            findings.append(Finding("safety-removed", "red", text))
+    if removed:
+        text = f"The baseline has {count(len(removed), 'case')} that no case file has: {some(removed)}."
+        findings.append(Finding("case-removed", "warning", text))
+    return findings

@@ -1,0 +1,83 @@
+"""Where more samples are worth taking. The plan depends on nothing but the samples so far."""
+
+from math import fsum
+
+from evalrun.core.config.gate import GatePolicy
+from evalrun.core.gate.case_regression import beyond_doubt, in_doubt
+from evalrun.core.gate.certainty import RedWatch
+from evalrun.core.gate.comparison import CASE_METRICS, Comparison, enter
+from evalrun.core.gate.losses import at_its_worst, within_error_rate
+from evalrun.core.gate.suite_regression import SUITE_METRICS, suite_test
+from evalrun.core.gate.thresholds import USUAL_VARIANCE, failures, is_borderline, is_counted
+from evalrun.core.results import OVERALL, Results
+
+# A case in doubt climbs these depths, and then goes to maxRepeats. So does any in the last batch.
+RUNGS = (2, 5, 12)
+LAST_BATCH = len(RUNGS) + 1
+
+
+def plan_follow_ups(run: Results, baseline: Results | None, policy: GatePolicy, batch: int) -> dict[str, int]:
+    """By case, the total number of samples that it should have after this batch. Empty when the run is done."""
+    if batch > LAST_BATCH or run.shard or run.stopped:
+        return {}
+    if all(case.planned >= run.max_repeats for case in run.cases.values()):
+        return {}
+    comparison = Comparison(run, baseline, policy)
+    entries, watch = comparison.entries, RedWatch(run, baseline, policy)
+    if any(map(watch.is_red_with, entries.values())):
+        return {}
+
+    def deeper(depth: int) -> int:
+        rungs = [rung for rung in RUNGS if rung >= 1.5 * depth and batch < LAST_BATCH]
+        return min([*rungs, run.max_repeats])
+
+    doubtful, wanted = _near_thresholds(comparison), {}
+    if comparison.seeks_regressions:
+        cases, suite = _possible_regressions(comparison)
+        doubtful |= cases
+        wanted = dict.fromkeys(suite, deeper(comparison.depth))
+    wanted |= {name: max(deeper(entries[name].now.planned), wanted.get(name, 0)) for name in doubtful}
+    # A case that gave no sample at all would only lose more.
+    return {
+        name: total
+        for name, total in sorted(wanted.items())
+        if total > entries[name].now.planned and entries[name].now.scored
+    }
+
+
+def _near_thresholds(comparison: Comparison) -> set[str]:
+    entries, policy = comparison.entries.values(), comparison.policy
+    variance, most = _score_variance(comparison), comparison.run.max_repeats
+    counted = [entry for entry in entries if not entry.safety and is_counted(entry, policy.mode)]
+    near = {entry.case.id for entry in counted if is_borderline(entry, variance, most)}
+    if policy.max_error_rate and within_error_rate(comparison):
+        # A tolerated loss must not decide a case, and more samples can outweigh it.
+        near |= {
+            entry.case.id
+            for entry in counted
+            if entry.now.lost
+            and not failures(entry.now, safety=False)
+            and failures(enter(at_its_worst(entry), None).now, safety=False)
+        }
+    return near
+
+
+def _score_variance(comparison: Comparison) -> float:
+    """Of one sample of `overall` about its case's mean."""
+    sides = (side for entry in comparison.entries.values() for side in (entry.now, entry.before) if side)
+    repeated = [scores for side in sides if (scores := side.scores.get(OVERALL)) and scores.size > 1]
+    if not repeated:
+        return USUAL_VARIANCE
+    return fsum(scores.squares / (scores.size - 1) for scores in repeated) / len(repeated)
+
+
+def _possible_regressions(comparison: Comparison) -> tuple[set[str], set[str]]:
+    """The cases in doubt by themselves, and those that a doubt about the whole suite needs."""
+    most = comparison.run.max_repeats
+    plain = {name for metric in CASE_METRICS for name in beyond_doubt(comparison, metric)}
+    cases = {name for metric in CASE_METRICS for name in in_doubt(comparison, metric, most)} - plain
+    tests = [test for metric in SUITE_METRICS if (test := suite_test(comparison, metric))]
+    if plain or any(test.beyond_doubt for test in tests):
+        return cases, set()
+    doubted = [test.metric for test in tests if test.in_doubt(comparison.depth)]
+    return cases, {name for metric in doubted for name in comparison.pairs(metric)}

@@ -1,0 +1,99 @@
+"""Has a whole group of cases dropped? A permutation test that shuffles samples within each case.
+
+If nothing changed, a case's samples could have fallen to either side. The mean, variance and skew of
+the drop over all such shuffles have closed forms, so no shuffle is drawn.
+"""
+
+from collections.abc import Sequence
+from math import cbrt, fsum, inf, sqrt
+from operator import sub
+from typing import NamedTuple
+
+from evalrun.core.stats.distributions import normal_tail
+from evalrun.core.stats.series import TOLERANCE, Pair
+
+Z_95 = 1.959964
+
+
+class GroupDrop(NamedTuple):
+    before: float
+    after: float
+    error: float  # the standard error of the drop, if nothing changed
+    noisy: bool  # some case disagrees with itself
+    repeated: bool  # some case has two samples on one side
+
+    @property
+    def drop(self) -> float:
+        return self.before - self.after
+
+    def interval(self) -> tuple[float, float] | None:
+        """95%, of after minus before."""
+        margin = Z_95 * self.error if self.noisy else 0.0
+        return (-self.drop - margin, -self.drop + margin) if self.repeated else None
+
+
+def _shuffled_variance(pair: Pair) -> float:
+    """The variance of all the case's samples taken together."""
+    old, new = pair.old, pair.new
+    between = (old.mean - new.mean) ** 2 * old.size * new.size / (old.size + new.size)
+    return (old.squares + new.squares + between) / (old.size + new.size - 1)
+
+
+def group_drop(pairs: Sequence[Pair]) -> GroupDrop:
+    size = len(pairs)
+    return GroupDrop(
+        before=fsum([pair.old.mean for pair in pairs]) / size,
+        after=fsum([pair.new.mean for pair in pairs]) / size,
+        error=sqrt(fsum([_shuffled_variance(pair) * pair.leverage for pair in pairs])) / size,
+        noisy=any(pair.squares for pair in pairs),
+        repeated=any(pair.freedom for pair in pairs),
+    )
+
+
+def drop_score(pairs: Sequence[Pair]) -> float:
+    """The evidence of a drop, as a standard normal score.
+
+    Noisy cases weigh less. A weight depends only on a case's samples taken together, which no shuffle
+    alters, so the test stays valid.
+    """
+    moving = [(pair, spread) for pair in pairs if (spread := _shuffled_variance(pair)) > TOLERANCE**2]
+    if not moving:
+        return 0.0
+    floor = fsum(spread for _, spread in moving) / len(pairs) / 4
+    drops, variances, skews, steps = [], [], [], []
+    for pair, spread in moving:
+        weight, leverage = 1 / sqrt(spread + floor), pair.leverage
+        variance = weight**2 * spread * leverage
+        levels = sorted({*pair.old.values, *pair.new.values})
+        drops.append(weight * pair.drop)
+        variances.append(variance)
+        skews.append(weight**3 * _third_moment(pair))
+        steps.append(variance * weight * leverage * min(map(sub, levels[1:], levels)))
+    variance = fsum(variances)
+    # Scores move in steps; half a typical step is the continuity correction.
+    z = (fsum(drops) - fsum(steps) / variance / 2) / sqrt(variance)
+    return _allow_for_skew(z, fsum(skews) / variance**1.5)
+
+
+def drop_chance(pairs: Sequence[Pair]) -> float:
+    """The one-sided p-value."""
+    return normal_tail(drop_score(pairs))
+
+
+def _third_moment(pair: Pair) -> float:
+    """Of the case's drop over all shuffles."""
+    old, new = pair.old, pair.new
+    if old.size == new.size:
+        return 0.0
+    size = old.size + new.size
+    centre = (old.mean * old.size + new.mean * new.size) / size
+    cubes = fsum([(value - centre) ** 3 for value in (*old.values, *new.values)])
+    return pair.leverage**2 * (new.size - old.size) * cubes / ((size - 1) * (size - 2))
+
+
+def _allow_for_skew(z: float, skew: float) -> float:
+    """Wilson and Hilferty's transform. Only a skew that makes drops likelier is allowed for."""
+    if skew < 1e-6:
+        return z
+    base = 1 + skew * z / 2
+    return 6 / skew * (cbrt(base) - 1) + skew / 6 if base > 0 else -inf

@@ -1,0 +1,69 @@
+"""Repeated measurements of one thing, and two such series side by side."""
+
+from collections.abc import Sequence
+from math import fsum, sqrt
+
+from msgspec import Struct
+
+from evalrun.core.stats.distributions import student_quantile
+
+# Differences below this are float error: 8.3 - 7.8 is not more than 0.5.
+TOLERANCE = 1e-9
+
+
+class Series(Struct, gc=False):
+    values: Sequence[float]
+    size: int
+    mean: float
+    squares: float  # the sum of squared deviations; exactly 0 when all values agree
+
+
+def series(values: Sequence[float]) -> Series:
+    """Needs at least one value. Sums are exact, so the order of the values cannot matter."""
+    size = len(values)
+    if values.count(values[0]) == size:
+        return Series(values, size, values[0], 0.0)
+    mean = fsum(values) / size
+    squares = fsum([(value - mean) * (value - mean) for value in values])
+    return Series(values, size, mean, squares if squares > TOLERANCE**2 else 0.0)
+
+
+class Pair(Struct, gc=False):
+    """One case before and after, with the drop that it is allowed."""
+
+    old: Series
+    new: Series
+    allowed: float = 0.0
+
+    @property
+    def drop(self) -> float:
+        return self.old.mean - self.new.mean
+
+    @property
+    def drops_too_far(self) -> bool:
+        return self.old.mean - self.new.mean > self.allowed + TOLERANCE
+
+    @property
+    def squares(self) -> float:
+        return self.old.squares + self.new.squares
+
+    @property
+    def freedom(self) -> int:
+        return self.old.size + self.new.size - 2
+
+    @property
+    def variance(self) -> float:
+        """Of one sample, measured within each side, so that a real change does not count as noise."""
+        return self.squares / self.freedom if self.squares else 0.0
+
+    @property
+    def leverage(self) -> float:
+        """The variance of the drop, per unit of `variance`."""
+        return 1 / self.old.size + 1 / self.new.size
+
+    def interval(self) -> tuple[float, float] | None:
+        """Student's 95% interval of new minus old."""
+        if not self.freedom:
+            return None
+        margin = student_quantile(0.975, self.freedom) * sqrt(self.variance * self.leverage)
+        return -self.drop - margin, -self.drop + margin
