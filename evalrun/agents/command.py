@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from evalrun.agents.answers import Answer, Fields, read_json
+from evalrun.agents.answers import Answer, Fields, read_body
 from evalrun.agents.base import ConversationalAgent, Session
 from evalrun.agents.programs import CHUNK_BYTES, Program
 from evalrun.agents.template import Values, check_placeholders, has_placeholder
@@ -18,7 +18,6 @@ from evalrun.core.transcript import Exchange, Usage
 from evalrun.transport.bad_reply import BadReply, reading
 from evalrun.transport.channel import Network
 from evalrun.transport.failures import Unreachable
-from evalrun.transport.models.completion import split_thinking
 from evalrun.transport.reply import parse_json
 
 WHO = "the agent's command"
@@ -96,18 +95,13 @@ class CommandAgent(ConversationalAgent):
         return output
 
     def _read(self, text: str) -> Answer:
-        if (data := _json(text)) is not None:
-            return read_json(data, text, self._fields)
-        if isinstance(_json(text.rpartition("\n")[2]), dict):
+        if not _is_object(text) and _is_object(text.rpartition("\n")[2]):
             raise BadReply("printed other lines before its JSON; send logs to standard error", text)
-        if (path := self._config.response.text) not in (None, "$"):
-            raise BadReply(f"printed text that is not JSON, so there is nothing at {path}", text)
-        text, thinking = split_thinking(text)
-        return Answer(Exchange("", text, reasoning=thinking))
+        return read_body(text, self._fields)
 
 
-def _json(text: str) -> Any:
+def _is_object(text: str) -> bool:
     try:
-        return parse_json(text) if text.startswith(("{", "[", '"')) else None
+        return text.startswith("{") and isinstance(parse_json(text), dict)
     except ValueError:
-        return None
+        return False

@@ -1,7 +1,7 @@
 """The deterministic checks that a case may list."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
@@ -10,10 +10,10 @@ from evalrun.core.matcher import as_json, read_fields, read_matcher, read_operat
 from evalrun.core.matching import matches
 from evalrun.core.paths import compile_path
 from evalrun.core.patterns import checked_pattern
-from evalrun.core.tool_checks import ANY_TOOL, ExpectedCall, Trajectory, renamed
-from evalrun.core.values import JsonObject, Model, listed, typed
+from evalrun.core.shorthand import Shorthand
+from evalrun.core.tool_checks import ANY_TOOL, ExpectedCall, Trajectory
+from evalrun.core.values import JsonObject, listed, typed
 
-_SPELLINGS = {"trajectory": "toolCalls", "maxLatency": "latency", "containsAll": "contains", "refused": "refusal"}
 _WITHOUT_VALUE = ("json", "refusal", "refused", "filtered", "validArguments")
 
 
@@ -68,16 +68,15 @@ def _paths(written: Any) -> Any:
     return _some(written)
 
 
-class PathCheck(Model):
+class PathCheck(Shorthand):
     """A path, beside the operators that its value must satisfy, or a whole matcher as `value`."""
 
     model_config = ConfigDict(extra="allow")
 
     path: Annotated[str, AfterValidator(lambda path: compile_path(path).text)]
 
-    @model_validator(mode="before")
     @classmethod
-    def _operators(cls, written: Any) -> Any:
+    def expand(cls, written: Any) -> Any:
         if not isinstance(written, dict):
             return {"path": written}
         rest = {key: value for key, value in written.items() if key != "path"}
@@ -91,15 +90,13 @@ class PathCheck(Model):
         return operators.get("value", operators)
 
 
-class OwnCheck(Model):
+class OwnCheck(Shorthand):
+    main_key = "function"
+    spellings: ClassVar = {"args": "arguments"}
+
     function: str = Field(description="file.py:function or package.module:function, relative to evalrun.yaml.")
     arguments: JsonObject = Field(default_factory=dict, description="Passed as keyword arguments.")
     timeout: PositiveFloat = 30
-
-    @model_validator(mode="before")
-    @classmethod
-    def _spellings(cls, written: Any) -> Any:
-        return {"function": written} if isinstance(written, str) else renamed(written, {"args": "arguments"})
 
     @model_validator(mode="after")
     def _named(self) -> Self:
@@ -113,8 +110,15 @@ Phrases = Annotated[tuple[str, ...], BeforeValidator(_phrases)]
 Patterns = Annotated[tuple[Annotated[str, AfterValidator(checked_pattern)], ...], BeforeValidator(_phrases)]
 
 
-class Check(Model):
+class Check(Shorthand):
     """One entry under `checks`. If it has several keys, all must hold."""
+
+    spellings: ClassVar = {
+        "trajectory": "toolCalls",
+        "maxLatency": "latency",
+        "containsAll": "contains",
+        "refused": "refusal",
+    }
 
     equals: Annotated[Any, BeforeValidator(_text_or_json)] = None
     contains: Phrases = ()
@@ -140,14 +144,13 @@ class Check(Model):
     valid_arguments: Annotated[Any, BeforeValidator(_schemas_by_tool)] = None
     python: OwnCheck | None = None
 
-    @model_validator(mode="before")
     @classmethod
-    def _spellings(cls, written: Any) -> Any:
-        if isinstance(written, str):
-            if written not in _WITHOUT_VALUE:
-                raise ValueError(f"a check is a name and a value, such as `contains: {written}`")
-            written = {written: True}
-        return renamed(written, _SPELLINGS)
+    def expand(cls, written: Any) -> Any:
+        if not isinstance(written, str):
+            return written
+        if written not in _WITHOUT_VALUE:
+            raise ValueError(f"a check is a name and a value, such as `contains: {written}`")
+        return {written: True}
 
     @model_validator(mode="after")
     def _meaningful(self) -> Self:

@@ -1,26 +1,23 @@
 """What a case may expect of an agent's tool calls."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
 from evalrun.core.bounds import Amount
 from evalrun.core.matcher import Fields, Matcher
-from evalrun.core.values import Model, Texts, listed, typed
+from evalrun.core.shorthand import Shorthand
+from evalrun.core.values import Texts, listed, typed
 
 ANY_TOOL = "*"
 Mode = Literal["exact", "inOrder", "anyOrder", "subset"]
 _MODES = {"exact": "exact", "inorder": "inOrder", "anyorder": "anyOrder", "subset": "subset"}
 
 
-def renamed(written: Any, spellings: dict[str, str]) -> Any:
-    """Gives other usual spellings their own name. One that stands beside that name stays, as an unknown key."""
-    if not isinstance(written, dict) or written.keys().isdisjoint(spellings):
-        return written
-    return {key if spellings.get(key) in written else spellings.get(key, key): value for key, value in written.items()}
+class ExpectedCall(Shorthand):
+    main_key = "name"
+    spellings: ClassVar = {"args": "arguments", "times": "count"}
 
-
-class ExpectedCall(Model):
     name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] = Field(
         description="A tool's name; * stands for any run of characters."
     )
@@ -31,14 +28,11 @@ class ExpectedCall(Model):
     failed: bool | None = None
     count: Amount = Field(default=None, description="How many calls match. Default: at least one.")
 
-    @model_validator(mode="before")
     @classmethod
-    def _spellings(cls, written: Any) -> Any:
-        if isinstance(typed(written), bool):
+    def expand(cls, written: Any) -> Any:
+        if not isinstance(written, dict) and isinstance(typed(written), bool):
             raise ValueError(f'give a tool\'s name, or "{ANY_TOOL}" for any tool')
-        return (
-            {"name": written} if isinstance(written, str) else renamed(written, {"args": "arguments", "times": "count"})
-        )
+        return super().expand(written)
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -51,7 +45,10 @@ def _mode(written: Any) -> Any:
     return _MODES.get("".join(filter(str.isalpha, str(written).lower())), written)
 
 
-class Trajectory(Model):
+class Trajectory(Shorthand):
+    main_key = "calls"
+    spellings: ClassVar = dict.fromkeys(("expected", *_MODES.values()), "calls")
+
     calls: Annotated[tuple[ExpectedCall, ...], BeforeValidator(listed)]
     mode: Annotated[Mode, BeforeValidator(_mode)] = "exact"
     allow_extra: bool = Field(default=True, description="For inOrder and anyOrder: other calls may be made too.")
@@ -59,15 +56,14 @@ class Trajectory(Model):
     exact_arguments: bool = False
     ignore_arguments: Texts = ()
 
-    @model_validator(mode="before")
     @classmethod
-    def _spellings(cls, written: Any) -> Any:
-        if not isinstance(written, dict):
-            return {"calls": written}
-        modes = [key for key in written if key in _MODES.values()]
-        if len(modes) == 1 and written.keys().isdisjoint(("mode", "calls")):
-            return {"mode": modes[0]} | renamed(written, {modes[0]: "calls"})
-        return renamed(written, {"expected": "calls"})
+    def expand(cls, written: Any) -> Any:
+        """Also reads `{inOrder: [a, b]}`."""
+        if not isinstance(written, dict) or not (modes := [key for key in written if key in _MODES.values()]):
+            return super().expand(written)
+        if "mode" in written:
+            raise ValueError(f"the mode is given twice; list the calls under calls, not {modes[0]}")
+        return {"mode": modes[0]} | written
 
     @model_validator(mode="after")
     def _meaningful(self) -> Self:

@@ -1,15 +1,18 @@
 """The `agent.mcp` section."""
 
-from typing import Any, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
 from evalrun.core.config.endpoint import Endpoint
+from evalrun.core.shorthand import Shorthand
 from evalrun.core.values import Texts
 
 
-class McpConfig(Endpoint):
+class McpConfig(Endpoint, Shorthand):
     """An MCP server: at a URL, or a program that speaks over its standard input and output."""
+
+    main_key = "url"
 
     url: str | None = None
     command: str | tuple[str, ...] | None = Field(
@@ -17,11 +20,6 @@ class McpConfig(Endpoint):
     )
     env: dict[str, str] = Field(default_factory=dict, description="Added to the environment of `command`.")
     tools: Texts | None = Field(default=None, description="The only tools to use. Default: all that the server lists.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _url_alone(cls, value: Any) -> Any:
-        return {"url": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:

@@ -55,7 +55,7 @@ class Checker:
                     try:
                         for expected, actual in await self._outcome(field, check, subject):
                             expected = subject.brief(expected, EXPECTED_CHARACTERS)
-                            failures.append(CheckFailure(turn + key_of(field), expected, actual))
+                            failures.append(CheckFailure(turn + key_of(field), expected, self._redact(actual)))
                     except (CallError, ValueError, re.error) as error:
                         errors.append(self._redact(f"{turn}the {key_of(field)} check could not run: {error}"))
         if errors and not failures:
