@@ -1,0 +1,58 @@
+"""Joins a template, its styles and its scripts into one file that may load nothing and run nothing else."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any
+
+import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from evalrun import __version__
+from evalrun.core.text import count
+from evalrun.reports import phrasing
+from evalrun.reports.safe_text import visible
+
+_PACKAGE = "evalrun.reports.html"
+
+
+def render_document(template: str, styles: Sequence[str], scripts: Sequence[str], **values: Any) -> str:
+    style, script = _joined("styles", ["base.css", *styles]), _joined("scripts", ["theme.js", *scripts])
+    policy = (
+        f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; img-src data:; "
+        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+    environment = Environment(
+        loader=PackageLoader(_PACKAGE),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        finalize=lambda value: visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
+    )
+    formats = (phrasing.money, phrasing.percent, phrasing.score, phrasing.seconds, phrasing.signed)
+    environment.filters |= {format.__name__: format for format in formats} | {"thousands": "{:,}".format}
+    environment.globals |= {"count": count, "phrasing": phrasing, "version": __version__}
+    page = environment.get_template(template)
+    return page.render(style=Markup(style), script=Markup(script), content_policy=Markup(policy), **values)
+
+
+def embedded(value: Any) -> Markup:
+    """JSON for a data block. Strings must have been through `visible`."""
+    return Markup(inert_json(value).decode())
+
+
+def inert_json(value: Any) -> bytes:
+    """Without `<`, no text can end the block that holds it."""
+    return msgspec.json.encode(value).replace(b"<", rb"\u003c")
+
+
+def _joined(folder: str, names: Sequence[str]) -> str:
+    return "\n".join((files(_PACKAGE) / folder / name).read_text(encoding="utf-8") for name in names)
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

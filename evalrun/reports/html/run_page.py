@@ -1,0 +1,161 @@
+"""The report of one run. The verdict and the totals are plain HTML; a script draws the cases from data."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import accumulate
+
+from evalrun.core.spending import total
+from evalrun.core.text import shorten, some
+from evalrun.core.verdict import CaseVerdict, Change, Totals, Verdict
+from evalrun.reports import digest, examples, phrasing
+from evalrun.reports.html.document import embedded, render_document
+from evalrun.reports.html.rows import flags_of, row_of
+from evalrun.reports.html.texts import collect_texts
+from evalrun.reports.report import Report
+from evalrun.reports.safe_text import one_line, visible
+
+MAX_REASONS, MAX_NOTES, MAX_TAGS = 5, 12, 100
+_QUOTE_LENGTH = 200
+_STYLES = ("report.css", "detail.css")
+_SCRIPTS = ("dom.js", "diff.js", "plot.js", "answers.js", "case.js", "list.js")
+_STATUS_NAMES = {status: word.capitalize() for status, word in phrasing.STATUS_WORDS.items()}
+
+
+@dataclass
+class Reason:
+    tone: str
+    label: str
+    text: str
+    case: str = ""
+    source: str = ""  # whose words the quote is
+    quote: str = ""
+
+
+def render_html(report: Report) -> str:
+    verdict = report.verdict
+    texts = collect_texts(report)
+    rows = [row_of(report, case) for case in verdict.cases]
+    for case, row in zip(verdict.cases, rows, strict=True):
+        row.texts = texts.places.get(case.id)
+    troubled = sorted(digest.troubled(report), key=lambda case: not case.blocking)
+    by_criterion = [(name, verdict.by_criterion[name]) for name in examples.in_reading_order(verdict.by_criterion)]
+    by_criterion = by_criterion or [("all cases", verdict.totals)]
+    by_tag = digest.worst_first(verdict.by_tag)[:MAX_TAGS]
+    return render_document(
+        "report.html",
+        _STYLES,
+        _SCRIPTS,
+        report=report,
+        verdict=verdict,
+        run=report.run,
+        baseline=report.baseline,
+        spending=report.spending,
+        outcome_name=verdict.outcome.capitalize(),
+        reasons=_run_reasons(report) + [_case_reason(report, case) for case in troubled[:MAX_REASONS]],
+        more_reasons=len(troubled[MAX_REASONS:]),
+        notes=_notes(report, troubled),
+        mix=_mix(verdict),
+        cost=_cost(report),
+        groups=_groups(verdict),
+        tags=sorted({tag for row in rows for tag in row.tags}),
+        left_out=texts.notice,
+        by_criterion=by_criterion,
+        by_tag=by_tag,
+        reach=_reach(by_criterion + by_tag),
+        change_tone=_change_tone,
+        rows=embedded({"rows": rows, "statusNames": _STATUS_NAMES}),
+        texts=embedded(texts.blocks),
+    )
+
+
+def _run_reasons(report: Report) -> list[Reason]:
+    reasons = [
+        Reason(finding.level, "Whole run", digest.finding_text(finding))
+        for finding in report.verdict.findings
+        if finding.level in ("red", "incomplete") and finding.text != report.verdict.headline
+    ]
+    losses = digest.losses(report.run)[:MAX_REASONS]
+    return reasons[:MAX_NOTES] + [
+        Reason("error", "Lost", loss.extent, source="Cause", quote=_quote(loss.cause)) for loss in losses
+    ]
+
+
+def _case_reason(report: Report, case: CaseVerdict) -> Reason:
+    label = "Tolerated" if phrasing.is_tolerated(case) else _STATUS_NAMES[case.status]
+    said = [finding.text for finding in case.findings if finding.level != "note"]
+    reason = Reason("warning" if phrasing.is_tolerated(case) else case.status, label, " ".join(said[:1]))
+    reason.case = visible(case.id)
+    if example := examples.new_example(report, case):
+        if failures := example.evidence.failures:
+            reason.source, reason.quote = "Check", _quote(examples.failure_text(failures[0]))
+        else:
+            reason.source, reason.quote = "Judge", _quote(example.evidence.reason)
+    return reason
+
+
+def _quote(text: str) -> str:
+    return shorten(one_line(text), _QUOTE_LENGTH)
+
+
+def _notes(report: Report, troubled: list[CaseVerdict]) -> list[tuple[str, str]]:
+    """Level and text of whatever is worth knowing but did not decide the outcome."""
+    notes = [("warning", warning) for warning in report.warnings]
+    remarks = [finding for finding in digest.remarks(report, troubled) if finding.level in ("warning", "note")]
+    notes += [(finding.level, digest.finding_text(finding)) for finding in remarks[:MAX_NOTES]]
+    if remarks[MAX_NOTES:]:
+        notes.append(("note", f"And {len(remarks) - MAX_NOTES:,} more; each stands with its case below."))
+    if report.run.retired:
+        notes.append(("note", f"Retired: {some(f'{id} ({why})' for id, why in report.run.retired.items())}"))
+    return notes
+
+
+def _mix(verdict: Verdict) -> list[dict[str, object]]:
+    """The parts of a bar of statuses. The smallest stays wide enough to see."""
+    counts = Counter(case.status for case in verdict.cases)
+    statuses = [status for status in reversed(_STATUS_NAMES) if counts[status]]
+    shares = [max(counts[status] / len(verdict.cases), 0.02) for status in statuses]
+    widths = [round(100 * share / sum(shares), 2) for share in shares]
+    return [
+        {
+            "tone": status,
+            "start": round(start, 2),
+            "width": width,
+            "title": f"{_STATUS_NAMES[status]}: {counts[status]:,}",
+        }
+        for status, start, width in zip(statuses, accumulate(widths, initial=0.0), widths, strict=False)
+    ]
+
+
+def _cost(report: Report) -> dict[str, str]:
+    """The sum, or the one side that is known: an agent that reports no tokens is not free."""
+    used = {"agent": report.spending.agent, "judge": report.spending.judge}
+    known = {side: usage for side, usage in used.items() if usage.cost is not None}
+    unknown = [side for side, usage in used.items() if usage.calls and side not in known]
+    note = f"+ {unknown[0]} unknown" if known and unknown else ""
+    return {"figure": phrasing.money(total(known.values()).cost), "note": note}
+
+
+def _groups(verdict: Verdict) -> list[dict[str, object]]:
+    """The filters that have any cases."""
+    statuses = Counter(case.status for case in verdict.cases)
+    flags = Counter(flag for case in verdict.cases for flag in flags_of(case))
+    groups = [("", "All", len(verdict.cases))]
+    groups += [(status, name, statuses[status]) for status, name in _STATUS_NAMES.items() if statuses[status]]
+    groups += [(flag, flag.capitalize(), cases) for flag, cases in sorted(flags.items())]
+    return [{"key": key, "name": name, "cases": cases} for key, name, cases in groups]
+
+
+def _reach(groups: list[tuple[str, Totals]]) -> dict[str, float]:
+    """For scores and for checks, the change at either edge of the plots of totals; one wide interval may overshoot."""
+    reach: dict[str, float] = {}
+    for change in (totals.change for _, totals in groups if totals.change):
+        size = abs(change.after - change.before)
+        unit, least = ("checks", 0.05) if change.metric == "checks" else ("score", 0.5)
+        ends = [min(abs(end), 2 * size) for end in change.interval or ()]
+        reach[unit] = max(reach.get(unit, least), size, *ends)
+    return reach
+
+
+def _change_tone(change: Change | None) -> str:
+    low, high = change.interval if change and change.interval else (0, 0)
+    return "red" if high < 0 else "improved" if low > 0 else "note"
