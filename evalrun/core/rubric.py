@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from evalrun.core.results import DEFAULT_SCALE, OVERALL
 from evalrun.core.values import Model, folded
@@ -86,7 +86,7 @@ class RubricSettings(Model):
 
 class Rubric(RubricSettings):
     id: str
-    text: Annotated[str, AfterValidator(lambda text: text.replace("\r\n", "\n").replace("\r", "\n"))]
+    text: str
     file: str = ""  # empty for an inline rubric
 
     def mentions(self, name: str) -> bool:

@@ -35,7 +35,7 @@ def judge_stamp(config: JudgeConfig, rubric: Rubric) -> RubricStamp:
     """Covers what can move a score, and not where the judge lives or how long it may take."""
     members = sorted(fingerprint([member.model, member.params]) for member in config.members)
     return RubricStamp(
-        text=fingerprint([rubric.text.strip(), rubric.criteria, rubric.scale, rubric.overall]),
+        text=fingerprint([rubric.text.strip().splitlines(), rubric.criteria, rubric.scale, rubric.overall]),
         judge=fingerprint([PROMPT_VERSION, members, config.votes]),
         judge_name=config.display_name,
         file=rubric.file,

@@ -39,7 +39,7 @@ class Form:
         """Strict, with the reason first: a model writes keys in this order, and should think before it scores."""
         score = self._score_schema()
         properties = {"reason": {"type": "string"}, "scores": _closed(dict.fromkeys(self.criteria, score))}
-        if self.is_open and self.rubric.file:
+        if self.is_open:
             # A strict object cannot take unknown keys, so the criteria of the prose come as a list.
             entry = _closed({"criterion": {"type": "string"}, "score": score})
             properties[OTHER_SCORES] = {"type": "array", "items": entry}

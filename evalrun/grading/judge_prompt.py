@@ -35,7 +35,6 @@ def system_message(form: Form) -> str:
     lines.append(f"Each score is a number from {rubric.bottom:g} to {rubric.top:g}, and higher is better.")
     if form.is_open:
         lines.append("Score every criterion that the rubric names, under the rubric's own name for it.")
-    if OTHER_SCORES in form.schema["properties"]:
         lines.append(f'Put them in "scores" or, if your reply has the field "{OTHER_SCORES}", list the rest there.')
     scores = ", ".join(f"{_json(name)}: <number>" for name in form.criteria)
     lines += [

@@ -22,7 +22,7 @@ class Unreadable(Exception):
 def stated_scores(fields: dict[str, Any], form: Form) -> list[tuple[str, Any]]:
     """Each score that the object gives, as it gives it, under the form's name for the criterion."""
     asked = {criterion_key(name): name for name in form.required}
-    stated = []
+    stated: list[tuple[str, Any]] = []
     for name, value in fields.items():
         key = criterion_key(name)
         if key == "scores":

@@ -1,0 +1,97 @@
+"""People's labels: JSON Lines, to be committed. Each line stands alone, so that appending and merging are safe."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from pydantic import ValidationError
+
+from evalrun.core.errors import InputError
+from evalrun.core.label import FORMAT_VERSION, Label
+from evalrun.core.results import OVERALL
+from evalrun.core.transcript import Record
+from evalrun.store.files import check_version, write_atomically
+
+DEFAULT_FILE = "labels.jsonl"
+_BOM, _OPENING = "\ufeff".encode(), b'{"formatVersion":'
+
+
+class _Versioned(Record):
+    format_version: int
+
+
+class LabelFile(NamedTuple):
+    labels: list[Label]
+    torn_line: int | None  # a last line that was cut short as it was written
+
+
+def read_labels(path: Path) -> LabelFile:
+    """Empty if there is no file."""
+    try:
+        lines = path.read_bytes().removeprefix(_BOM).split(b"\n")
+    except FileNotFoundError:
+        return LabelFile([], None)
+    except OSError as error:
+        raise InputError(f"the labels cannot be read: {error.strerror}", file=path) from None
+    torn = _is_torn(lines[-1])
+    whole = lines[:-1] if torn else lines
+    labels = [_parse(line, path, number) for number, line in enumerate(whole, 1) if line.strip()]
+    return LabelFile(labels, len(lines) if torn else None)
+
+
+def append_label(path: Path, label: Label) -> None:
+    """On disk when this returns."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+b") as file:
+        file.seek(0)
+        tail = file.read().removeprefix(_BOM).rpartition(b"\n")[2]
+        if _is_torn(tail):
+            file.truncate(file.tell() - len(tail))
+            tail = b""
+        file.write((b"\n" if tail else b"") + msgspec.json.encode(label) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_labels(path: Path, labels: Iterable[Label]) -> None:
+    write_atomically(path, msgspec.json.Encoder().encode_lines(labels))
+
+
+def _is_torn(last_line: bytes) -> bool:
+    """Only the unfinished start of a label counts, as it will be overwritten. Any other damage is reported."""
+    if last_line and last_line.startswith(_OPENING[: len(last_line)]):
+        try:
+            msgspec.json.decode(last_line, type=msgspec.Raw)
+        except (msgspec.DecodeError, RecursionError) as error:
+            return "truncated" in str(error)
+    return False
+
+
+def _parse(line: bytes, path: Path, number: int) -> Label:
+    if line.startswith(b"<<<<<<<"):
+        remedy = "Keep the lines of both sides, and delete the marker lines."
+        raise InputError("the labels have an unresolved merge conflict", file=path, line=number, remedy=remedy)
+    try:
+        version = msgspec.json.decode(line, type=_Versioned).format_version
+        check_version(version, FORMAT_VERSION, path)
+        label = msgspec.json.decode(line, type=Label)
+        _check(label)
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        cause = f"its task is no case ({error.errors()[0]['msg']})" if isinstance(error, ValidationError) else error
+        remedy = "Mend or delete that line. For labels in a spreadsheet, use `evalrun calibrate --table`."
+        raise InputError(f"the label is damaged: {cause}", file=path, line=number, remedy=remedy) from None
+    return label
+
+
+def _check(label: Label) -> None:
+    bottom, top = label.scale
+    if not (bottom < top and label.grades and label.transcript.exchanges):
+        raise ValueError("it needs a scale from low to high, a grade and an answer")
+    for scores in (label.human, *(grade.scores for grade in label.grades)):
+        if missing := {OVERALL, *label.thresholds} - scores.keys():
+            raise ValueError(f"it has no score for {', '.join(sorted(missing))}")
+        if not all(bottom <= score <= top for score in scores.values()):
+            raise ValueError(f"a score is off the scale of {bottom:g} to {top:g}")
+    label.as_case()
