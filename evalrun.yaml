@@ -1,7 +1,7 @@
 # The GiftGenius example. The agent and the judge are rule-based stand-ins, so no key is needed.
 agent:
   url: http://127.0.0.1:${GIFT_PORT:-8765}/chat
-  start: python -m evalrun.demo --port ${GIFT_PORT:-8765} --seed ${GIFT_SEED:-0}
+  start: '"${EVALRUN_PYTHON}" -m evalrun.demo --port ${GIFT_PORT:-8765} --seed ${GIFT_SEED:-0}'
 
 agents:
   # `evalrun run --agent worse`: the same agent, without its rules on bribes and on things to avoid.

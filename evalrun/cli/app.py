@@ -18,7 +18,7 @@ COMMANDS = {
     "Judge and models": ["regrade", "review", "calibrate", "compare"],
     "Runs and releases": ["history", "runs", "merge", "comment"],
 }
-EXIT_BAD_INPUT, EXIT_INCOMPLETE, EXIT_INTERRUPTED = 2, 3, 130
+EXIT_BAD_INPUT, EXIT_INCOMPLETE = 2, 3
 
 
 def _print_version(asked: bool) -> None:

@@ -26,6 +26,10 @@ JunitFile = Annotated[Path | None, typer.Option("--junit", help="Write JUnit XML
 HtmlFile = Annotated[Path | None, typer.Option("--html", help="Write one offline page.", rich_help_panel=_REPORTS)]
 CsvFile = Annotated[Path | None, typer.Option("--csv", help="Write a row for each case.", rich_help_panel=_REPORTS)]
 
+RunName = Annotated[
+    str | None, typer.Argument(metavar="[RUN]", help="A run's id, folder or variant. Default: the latest.")
+]
+
 _BUDGET = "Budget"
 MaxCost = Annotated[
     float | None, typer.Option("--max-cost", min=0, help="Stop at this many US dollars.", rich_help_panel=_BUDGET)

@@ -1,5 +1,6 @@
 """What was measured. A run and a baseline have this same shape, so any two can be compared."""
 
+from math import fsum
 from typing import Any, Literal
 
 from msgspec import field
@@ -52,6 +53,10 @@ class CaseResult(Record):
     repeats: int = 0  # planned at the start
     planned: int = 0  # with follow-ups; a sample that is planned but absent is lost
     samples: list[Sample] = field(default_factory=list)
+
+    def mean(self, criterion: str = OVERALL) -> float | None:
+        scores = [sample.scores[criterion] for sample in self.samples if criterion in sample.scores]
+        return fsum(scores) / len(scores) if scores else None
 
 
 class RubricStamp(Record):

@@ -33,6 +33,7 @@ class Started(Record, tag="started"):
     agent: str  # a fingerprint of the settings that shape its answers
     suite: str  # a fingerprint that the shards of one run share
     discarded: list[str] = msgspec.field(default_factory=list)  # cases whose earlier samples no longer count
+    baseline: str | None = None  # the name of the one whose copy lies beside the journal
     regrades: str | None = None  # the run or baseline whose answers these are
 
 

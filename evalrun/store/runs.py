@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
+from evalrun.core.errors import InputError
 from evalrun.core.transcript import Record
 from evalrun.store.baselines import Baseline, read_baseline
 from evalrun.store.files import locked
@@ -55,7 +57,8 @@ def create_run(runs_dir: Path, started: Started, baseline: Baseline | None) -> I
     try:
         with closing(Journal(state)) as journal:
             journal.append(started)
-        write_summary(aside, RunSummary(cases=len(started.plan.cases), agent=started.plan.agent))
+        plan = started.plan
+        write_summary(aside, RunSummary(cases=len(plan.cases), agent=plan.agent, shard=plan.shard))
         if baseline:
             baseline.copy_to(aside / BASELINE / "baseline.json")
         aside.rename(folder)
@@ -92,3 +95,21 @@ def read_summary(folder: Path) -> RunSummary:
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode((folder / SUMMARY).read_bytes(), type=RunSummary)
     return RunSummary()
+
+
+def describe_run(folder: Path) -> dict[str, Any]:
+    size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+    started = started_at(folder).isoformat(timespec="seconds")
+    return {"id": folder.name, "started": started, **msgspec.structs.asdict(read_summary(folder)), "bytes": size}
+
+
+def prune_runs(runs_dir: Path, keep: int, older_than_days: float) -> list[str]:
+    deleted = []
+    for folder in run_folders(runs_dir)[keep:]:
+        if (datetime.now(UTC) - started_at(folder)).total_seconds() >= older_than_days * 86_400:
+            with suppress(InputError):  # still going
+                with lock_run(folder):
+                    (folder / JOURNAL).unlink()
+                shutil.rmtree(folder)
+                deleted.append(folder.name)
+    return deleted

@@ -41,11 +41,13 @@ class Expansion:
         """`taken` is what the environment put into `text`."""
         self._secrets.update(value for name, value in taken.items() if _SECRET_NAME.search(name))
         key = str(path[-1])
-        if "headers" in path[:-1]:
+        if "env" in path[:-1]:
+            self._secrets.update(taken.values())
+        elif "headers" in path[:-1]:
             self._secrets.update(taken.values())
             if _SECRET_NAME.search(key) and path not in self.unset:
                 self._secrets.update((text.strip(), *text.split()[-1:]))
-        elif key in URL_KEYS:
+        elif key in URL_KEYS or key == "mcp":
             self._secrets.update(_url_secrets(text, list(taken.values())))
         elif key == "apiKeyEnv":
             self._secrets.add(self._env.get(text, "").strip())

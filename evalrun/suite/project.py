@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from io import StringIO
@@ -30,6 +31,10 @@ class Project:
     env: Mapping[str, str]
     document: Document | None = None
     unset: dict[str, list[InputError]] = field(default_factory=dict)  # by section
+
+    @property
+    def file(self) -> Path | None:
+        return self.document.file if self.document else None
 
     @property
     def cases_dir(self) -> Path:
@@ -92,6 +97,7 @@ def load_project(
     if not isinstance(document.data or {}, dict):
         raise document.error((), "the config must be one mapping", "Start with a key such as `agent:`.")
     _load_dotenv(root / ".env")
+    os.environ["EVALRUN_PYTHON"] = sys.executable
 
     data = _with_variants(document.data or {}, agent)
     expansion = Expansion(os.environ)
@@ -165,6 +171,9 @@ def _flags(
         if not _is_http_url(agent_url):
             raise InputError("--agent-url is not an HTTP URL", remedy="Write it like http://localhost:3000/chat.")
         agent = data.get("agent")
+        if isinstance(agent, dict):
+            # The flag names an agent that is already running.
+            agent.pop("start", None)
         by_base = isinstance(agent, dict) and "baseUrl" in agent and "url" not in agent
         yield ("agent", "baseUrl" if by_base else "url"), agent_url
     if judge_model is not None:

@@ -1,0 +1,32 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from evalrun.cli import options as flag
+from evalrun.cli.output import Outputs, controls, interruptible
+
+
+def command(
+    folders: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FOLDER]...", help="Runs, or folders that hold them. Default: the latest shards here."),
+    ] = None,
+    config: flag.ConfigFile = None,
+    agent_url: flag.AgentUrl = None,
+    concurrency: flag.Concurrency = None,
+    max_cost: flag.MaxCost = None,
+    max_calls: flag.MaxCalls = None,
+    as_json: flag.AsJson = False,
+    markdown: flag.MarkdownFile = None,
+    junit: flag.JunitFile = None,
+    html: flag.HtmlFile = None,
+    csv: flag.CsvFile = None,
+) -> None:
+    """Join the shards of a run, take any follow-ups, and give the one verdict."""
+    from evalrun.engine.merging import merge_shards
+
+    outputs = Outputs(as_json, markdown, junit, html, csv)
+    with interruptible("To go on from here: evalrun run --resume"):
+        report = merge_shards(config, folders or [], agent_url, concurrency, controls(max_calls, max_cost))
+    outputs.finish(report)

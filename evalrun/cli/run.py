@@ -1,0 +1,105 @@
+import re
+import shlex
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evalrun.cli import options as flag
+from evalrun.cli.output import Outputs, controls, interruptible, page, print_json
+from evalrun.core.errors import InputError
+
+if TYPE_CHECKING:
+    from evalrun.engine.planning import CallCount
+
+_SELECT = "Selection"
+
+
+class Kind(StrEnum):
+    normal = "normal"
+    safety = "safety"
+
+
+def command(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[CASE]...", help="Ids or patterns. Default: all.")
+    ] = None,
+    kind: Annotated[Kind | None, typer.Option(case_sensitive=False, help="One kind.", rich_help_panel=_SELECT)] = None,
+    tag: Annotated[list[str] | None, typer.Option(help="Cases with any such tag.", rich_help_panel=_SELECT)] = None,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="One part of N.", rich_help_panel=_SELECT)] = None,
+    config: flag.ConfigFile = None,
+    agent: flag.AgentName = None,
+    agent_url: flag.AgentUrl = None,
+    judge_model: flag.JudgeModel = None,
+    repeats: Annotated[int | None, typer.Option(min=1, max=1000, help="Samples of each case.")] = None,
+    max_repeats: Annotated[int | None, typer.Option(min=1, max=1000, help="Follow-ups stop here.")] = None,
+    concurrency: flag.Concurrency = None,
+    baseline: flag.BaselineName = None,
+    no_baseline: flag.NoBaseline = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Finish the latest run.")] = False,
+    fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop once red is certain.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count the calls, and make none.")] = False,
+    max_cost: flag.MaxCost = None,
+    max_calls: flag.MaxCalls = None,
+    as_json: flag.AsJson = False,
+    markdown: flag.MarkdownFile = None,
+    junit: flag.JunitFile = None,
+    html: flag.HtmlFile = None,
+    csv: flag.CsvFile = None,
+) -> None:
+    """Sample the agent, grade its answers, and give the verdict."""
+    from evalrun.core.run_options import RunOptions
+    from evalrun.engine import running
+
+    outputs = Outputs(as_json, markdown, junit, html, csv)
+    options = RunOptions(
+        names=tuple(names or ()),
+        kind=kind.value if kind else None,
+        tags=tuple(tag or ()),
+        repeats=repeats,
+        max_repeats=max_repeats,
+        baseline=baseline,
+        no_baseline=no_baseline,
+        agent=agent,
+        agent_url=agent_url,
+        judge_model=judge_model,
+        shard=_parse_shard(shard),
+    )
+    if dry_run:
+        return _print_count(running.count_run(config, options, concurrency, resume=resume), as_json)
+    with interruptible(f"To go on from here: {_resume_command(config)}"):
+        begin = running.resume_run if resume else running.start_run
+        report = begin(config, options, concurrency, controls(max_calls, max_cost, fail_fast))
+    outputs.finish(report)
+
+
+def _parse_shard(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"\s*(\d{1,4})\s*/\s*(\d{1,4})\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(f"--shard {text} is no part of a split", remedy="Write I/N with I from 1 to N, such as 2/4.")
+    return int(match[1]), int(match[2])
+
+
+def _resume_command(config: Path | None) -> str:
+    return "evalrun run --resume" + (f" --config {shlex.quote(str(config))}" if config else "")
+
+
+def _print_count(calls: "CallCount", as_json: bool) -> None:
+    from pydantic.alias_generators import to_camel
+
+    from evalrun.core.text import count
+
+    if as_json:
+        return print_json({"dryRun": True} | {to_camel(name): number for name, number in asdict(calls).items()})
+    with page() as out:
+        out.text(
+            f"{count(calls.cases, 'case')}, {count(calls.samples, 'sample')}: "
+            f"{count(calls.agent_calls, 'agent call')} and {count(calls.judge_calls, 'judge call')}. None was made."
+        )
+        out.text("Retries, tool rounds and follow-ups on doubtful cases come on top.", style="dim")
+        out.text(f"Follow-ups cannot take it past {count(calls.most_samples, 'sample')}.", style="dim")
+    return None

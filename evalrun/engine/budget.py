@@ -1,0 +1,24 @@
+"""--max-calls and --max-cost, over agent and judge together."""
+
+from dataclasses import dataclass
+
+from evalrun.core.errors import RunStopped
+
+
+class BudgetSpent(RunStopped):
+    """No new call may start. Those in flight are paid for, and may finish."""
+
+
+@dataclass
+class Budget:
+    max_calls: int | None = None
+    max_cost: float | None = None
+    calls: int = 0
+    cost: float = 0.0
+
+    def take_call(self) -> None:
+        if self.max_calls is not None and self.calls >= self.max_calls:
+            raise BudgetSpent(f"--max-calls {self.max_calls} was reached")
+        if self.max_cost is not None and self.cost >= self.max_cost:
+            raise BudgetSpent(f"--max-cost {self.max_cost:g} was reached, with ${self.cost:.4f} spent")
+        self.calls += 1

@@ -1,0 +1,98 @@
+"""The agent, the checks and the judges that a set of cases needs."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from evalrun.agents.base import Agent
+from evalrun.core.case import Case
+from evalrun.core.errors import InputError, InputErrors
+from evalrun.engine.access import open_network, started_agent
+from evalrun.engine.judging import Judges
+from evalrun.engine.planning import rubrics_of
+from evalrun.engine.pricing import is_priced
+from evalrun.grading.checks import Checker
+from evalrun.suite.cases import MOST_ERRORS, Suite
+from evalrun.suite.project import Project
+from evalrun.transport.channel import Network
+
+
+class Crew:
+    """Making it finds all bad input, and calls nothing."""
+
+    def __init__(
+        self, project: Project, suite: Suite, cases: list[Case], network: Network, stack: AsyncExitStack, *, asks: bool
+    ):
+        self.project, self.suite, self.network, self.stack = project, suite, network, stack
+        self.agent = _create_agent(project, network) if asks else None
+        self.checker = Checker(project.root, network.redactor.text, project.env)
+        _prepare_cases(suite, cases, self.agent, self.checker)
+        self.judges = Judges(project, suite, network, stack)
+        self._cases, self._started = cases, False
+
+    def prepare_judges(self) -> None:
+        self.judges.prepare(rubrics_of(self.suite, self._cases))
+
+    async def start(self) -> None:
+        """Put off until a sample is needed: a merge without follow-ups never touches the agent."""
+        if self._started:
+            return
+        self._started = True
+        if self.agent or self.judges.live_with_agent:
+            await self.stack.enter_async_context(started_agent(self.project, self.network))
+        if self.agent:
+            self.stack.push_async_callback(self.agent.aclose)
+            await self.agent.open()
+
+    def require_prices(self) -> None:
+        agent = self.project.config.agent
+        for endpoint in [*self.judges.members, *([agent] if self.agent and agent.model else [])]:
+            if not is_priced(endpoint):
+                remedy = "Set `price: {input: …, output: …}` for it in the config, or use --max-calls."
+                raise InputError(f"--max-cost cannot be kept: the price of {endpoint.model} is unknown", remedy=remedy)
+
+
+def _prepare_cases(suite: Suite, cases: list[Case], agent: Agent | None, checker: Checker) -> None:
+    errors = []
+    for case in cases:
+        try:
+            checker.prepare(case)
+            if agent:
+                agent.check(case)
+        except InputError as error:
+            errors.append(suite.place(error, case))
+            if len(errors) >= MOST_ERRORS:
+                break
+    if errors:
+        raise InputErrors(errors)
+
+
+def _create_agent(project: Project, network: Network) -> Agent:
+    from evalrun.agents.factory import create_agent
+
+    project.require("agent")
+    try:
+        return create_agent(project.config.agent, network, project.env)
+    except InputError as error:
+        raise project.place(error, "agent") from None
+
+
+class _AnyKey(dict[str, str]):
+    """An environment in which every key seems to be set."""
+
+    def get(self, name: str, default: object = None, /) -> str:  # type: ignore[override]
+        return super().get(name) or "unset"
+
+
+def rehearse(project: Project, suite: Suite, cases: list[Case]) -> None:
+    """Finds what a run would refuse, but for keys and variables that are not set here."""
+    keyless = replace(project, env=_AnyKey(project.env))
+    has_agent = bool(project.config.agent.model_fields_set) and not project.unset.get("agent")
+
+    async def prepare() -> None:
+        async with AsyncExitStack() as stack, open_network(keyless) as network:
+            crew = Crew(keyless, suite, cases, network, stack, asks=has_agent)
+            if project.file and not project.unset.get("judge"):
+                crew.prepare_judges()
+
+    asyncio.run(prepare())

@@ -1,0 +1,103 @@
+"""Joins the shards of a run into one, and finishes it as one run would have."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from evalrun.core.errors import InputError
+from evalrun.core.text import some
+from evalrun.engine.planning import plan_run
+from evalrun.engine.reporting import conclude
+from evalrun.engine.runner import Controls, execute
+from evalrun.engine.running import hold_to, new_journal, project_for
+from evalrun.reports.report import Report
+from evalrun.store.journal import Ended, Journal, RunState, Warned, replay
+from evalrun.store.runs import JOURNAL, held_to, read_summary, run_folders
+from evalrun.suite.cases import load_suite
+from evalrun.suite.project import Project, load_project
+from evalrun.suite.selection import select
+
+_SAME_RUN = "Run every shard and the merge from one commit, with the same options."
+
+
+def _read_shards(folders: list[Path]) -> list[RunState]:
+    """Every shard of one run, each exactly once, in order."""
+    shards: list[tuple[tuple[int, int], RunState]] = []
+    for folder in folders:
+        files = [folder] if folder.name == JOURNAL else sorted(folder.rglob(JOURNAL))
+        runs = [replay(file) for file in files if not file.parent.name.startswith(".")]
+        if not (found := [(run.results.shard, run) for run in runs if run.results.shard]):
+            raise InputError(
+                "there is no shard here", file=folder, remedy="Make shards with `evalrun run --shard I/N`."
+            )
+        shards += found
+    totals = {total for (_, total), _ in shards}
+    if len(totals) > 1:
+        raise InputError(f"these are shards of splits into {some(map(str, sorted(totals)))}", remedy=_SAME_RUN)
+    total, seen = totals.pop(), Counter(index for (index, _), _ in shards)
+    if repeated := [f"{index}/{total}" for index, times in sorted(seen.items()) if times > 1]:
+        raise InputError(f"repeated shards: {some(repeated)}", remedy="Give one run of each shard.")
+    if missing := [f"{index}/{total}" for index in range(1, total + 1) if index not in seen]:
+        raise InputError(f"missing shards: {some(missing)}", remedy="Run them, and give their folders too.")
+    ordered = [run for _, run in sorted(shards, key=lambda shard: shard[0])]
+    first = _identity(ordered[0])
+    for shard in ordered[1:]:
+        if differing := [what for what, value in _identity(shard).items() if value != first[what]]:
+            problem = f"this shard does not match shard 1/{total}: it has other {' and '.join(differing)}"
+            raise InputError(problem, file=shard.file.parent, remedy=_SAME_RUN)
+    return ordered
+
+
+def _identity(shard: RunState) -> dict[str, object]:
+    baseline = held_to(shard.file.parent, shard.started.baseline)
+    return {
+        "cases, rubrics, judge, gate or commit": shard.started.suite,
+        "agent settings": shard.started.agent,
+        "baseline scores": baseline and baseline.results.cases,
+    }
+
+
+def _latest_shards(project: Project) -> list[Path]:
+    """The newest run of each shard of the newest split."""
+    shards = [(shard, folder) for folder in run_folders(project.runs_dir) if (shard := read_summary(folder).shard)]
+    if not shards:
+        raise InputError("there are no shards to merge", remedy="Name the folders that hold them.")
+    return list({shard: folder for shard, folder in reversed(shards) if shard[1] == shards[0][0][1]}.values())
+
+
+def merge_shards(
+    config: Path | None, folders: list[Path], agent_url: str | None, concurrency: str | None, controls: Controls
+) -> Report:
+    shards = _read_shards(folders or _latest_shards(load_project(config, optional=True)))
+    first = shards[0]
+    options = replace(first.started.options, shard=None, agent_url=agent_url or first.started.options.agent_url)
+    project = project_for(config, options, concurrency)
+    suite = load_suite(project)
+    started = plan_run(project, suite, select(suite, options), options)
+    if (started.suite, started.agent) != (first.started.suite, first.started.agent):
+        raise InputError("the shards were run with other cases, rubrics or settings than are here", remedy=_SAME_RUN)
+    baseline = held_to(first.file.parent, first.started.baseline)
+    hold_to(project, started, baseline)
+
+    @contextmanager
+    def joined() -> Iterator[Journal]:
+        with new_journal(project, started, baseline) as journal:
+            for shard in shards:
+                _copy(shard, journal)
+            journal.append(Ended(max(shard.seconds for shard in shards), stopped="the merge was interrupted"))
+            yield journal
+
+    return conclude(project, execute(project, suite, started.plan, baseline and baseline.results, joined, controls))
+
+
+def _copy(shard: RunState, journal: Journal) -> None:
+    for case in shard.results.cases.values():
+        for sample in case.samples:
+            for entry in (shard.answer(case.id, sample.repeat), shard.grade(case.id, sample.repeat)):
+                if entry:
+                    journal.append(replace(entry, sample=sample))
+    for warning in shard.warnings:
+        journal.append(Warned(warning))

@@ -1,0 +1,137 @@
+"""Starts a run, or takes up one that did not finish."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from evalrun.core.errors import InputError
+from evalrun.core.gate.comparability import ensure_comparable
+from evalrun.core.results import Results
+from evalrun.core.run_options import RunOptions
+from evalrun.core.text import some
+from evalrun.engine.crew import rehearse
+from evalrun.engine.planning import CallCount, count_calls, plan_run
+from evalrun.engine.reporting import conclude
+from evalrun.engine.runner import Controls, execute
+from evalrun.engine.sources import chosen_baseline
+from evalrun.reports.report import Report
+from evalrun.store.baselines import Baseline
+from evalrun.store.files import make_ignored
+from evalrun.store.journal import Journal, Started, Warned, replay
+from evalrun.store.runs import JOURNAL, create_run, held_to, reopen_run, run_folders
+from evalrun.suite.cases import Suite, load_suite
+from evalrun.suite.project import Project, load_project
+from evalrun.suite.selection import select
+from evalrun.transport.redaction import MASK
+
+
+def project_for(config: Path | None, options: RunOptions, concurrency: str | None) -> Project:
+    if MASK in (options.agent_url or ""):
+        raise InputError("the run's --agent-url held a secret, which was not stored", remedy="Give --agent-url again.")
+    overrides = {"agent": options.agent, "agent_url": options.agent_url, "judge_model": options.judge_model}
+    return load_project(config, concurrency=concurrency, optional=False, **overrides)
+
+
+def prepare_run(project: Project, options: RunOptions) -> tuple[Suite, Started, Baseline | None]:
+    suite = load_suite(project)
+    started = plan_run(project, suite, select(suite, options), options)
+    baseline = chosen_baseline(project, options.baseline, options.no_baseline)
+    hold_to(project, started, baseline)
+    return suite, started, baseline
+
+
+def hold_to(project: Project, started: Started, baseline: Baseline | None) -> None:
+    if baseline:
+        if any(case.rubric for case in started.plan.cases.values()):
+            project.require("judge")
+        ensure_comparable(started.plan, baseline.results, project.config.gate)
+        started.baseline = baseline.results.name
+
+
+@contextmanager
+def new_journal(project: Project, started: Started, baseline: Baseline | None) -> Iterator[Journal]:
+    make_ignored(project.state_dir)
+    with create_run(project.runs_dir, started, baseline) as journal:
+        yield journal
+
+
+def count_run(config: Path | None, options: RunOptions, concurrency: str | None, *, resume: bool) -> CallCount:
+    if resume:
+        raise InputError("--dry-run counts the calls of a new run", remedy="Leave out --resume.")
+    project = project_for(config, options, concurrency)
+    suite, started, _ = prepare_run(project, options)
+    rehearse(project, suite, [suite.cases[case_id] for case_id in started.plan.cases])
+    return count_calls(project, suite, started.plan)
+
+
+def start_run(config: Path | None, options: RunOptions, concurrency: str | None, controls: Controls) -> Report:
+    project = project_for(config, options, concurrency)
+    suite, started, baseline = prepare_run(project, options)
+    before = baseline.results if baseline else None
+    state = execute(project, suite, started.plan, before, lambda: new_journal(project, started, baseline), controls)
+    return conclude(project, state)
+
+
+def _resumed_options(earlier: RunOptions, given: RunOptions) -> RunOptions:
+    """The run's own options. They may be repeated, but only the agent's address may differ."""
+    unset = RunOptions()
+    for name in set(RunOptions.__struct_fields__) - {"agent_url"}:
+        if getattr(given, name) not in (getattr(unset, name), getattr(earlier, name)):
+            problem = f"the run was started with other {name.replace('_', '-')} than given now"
+            raise InputError(problem, remedy="Resume without that option, or start a new run.")
+    return replace(earlier, agent_url=given.agent_url or earlier.agent_url)
+
+
+def resume_run(config: Path | None, given: RunOptions, concurrency: str | None, controls: Controls) -> Report:
+    """With no run to resume, as after a kill during start-up, it starts one."""
+    if not (folders := run_folders(load_project(config, optional=True).runs_dir)):
+        return start_run(config, given, concurrency, controls)
+    earlier = replay(folders[0] / JOURNAL)
+    options = _resumed_options(earlier.started.options, given)
+    project = project_for(config, options, concurrency)
+    suite = load_suite(project)
+    regrades = earlier.started.regrades
+    if regrades:
+        started = earlier.started
+        if _edited(earlier.results, plan_run(project, suite, select(suite, options), options).plan, must_exist=True):
+            raise InputError(
+                "cases or rubrics changed since this re-grade began", remedy="Run `evalrun regrade` again."
+            )
+    else:
+        started = plan_run(project, suite, select(suite, options), options)
+        if started.agent != earlier.started.agent:
+            problem = "the agent's settings changed since the run began, so its answers cannot be mixed with new ones"
+            raise InputError(problem, remedy="Start a new run, without --resume.")
+        started.plan.name, started.discarded = earlier.results.name, _edited(earlier.results, started.plan)
+    folder = earlier.file.parent
+    baseline = held_to(folder, earlier.started.baseline)
+    hold_to(project, started, baseline)
+    finished = earlier.results.stopped is None and not started.discarded
+
+    @contextmanager
+    def reopen() -> Iterator[Journal]:
+        with reopen_run(folder) as journal:
+            journal.append(started)
+            if started.discarded:
+                journal.append(Warned(f"Edited since the run began, and so sampled afresh: {some(started.discarded)}."))
+            yield journal
+
+    state = execute(project, suite, started.plan, baseline and baseline.results, reopen, controls, asks=not regrades)
+    idle = finished and not controls.budget.calls
+    note = f"The run {folder.name} had already finished, so nothing was called. This is its verdict, not a new one."
+    return conclude(project, state, [note] if idle else [])
+
+
+def _edited(earlier: Results, now: Results, *, must_exist: bool = False) -> list[str]:
+    def meaning(results: Results, case_id: str) -> object:
+        case = results.cases[case_id]
+        stamp = results.rubrics.get(case.rubric or "")
+        return case.fingerprint, case.rubric, sorted(case.thresholds), stamp and (stamp.text, stamp.judge)
+
+    return [
+        case_id
+        for case_id in earlier.cases
+        if (meaning(earlier, case_id) != meaning(now, case_id) if case_id in now.cases else must_exist)
+    ]

@@ -1,0 +1,97 @@
+"""Finds a saved run or a baseline by whatever name the user has for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+
+from evalrun.core.errors import InputError
+from evalrun.core.results import Evidence, Results
+from evalrun.core.text import did_you_mean
+from evalrun.store.baselines import Baseline, answers_file, baseline_files, parse_baseline, read_baseline
+from evalrun.store.journal import RunState, replay
+from evalrun.store.runs import JOURNAL, read_summary, run_folders
+from evalrun.suite.project import Project
+
+MAIN = "main"
+
+
+@dataclass(frozen=True)
+class Source:
+    results: Results
+    evidence: Callable[[str], list[Evidence]]
+    run: RunState | None = None  # None for a baseline
+
+
+def source_of(stored: RunState | Baseline) -> Source:
+    return Source(stored.results, stored.evidence, stored if isinstance(stored, RunState) else None)
+
+
+def open_source(project: Project, name: str | None) -> Source:
+    """A baseline's name wins over a variant's, which wins over a git revision's."""
+    if name is None or (not _local_baseline(project, name) and _run_folder(project, name)):
+        return source_of(open_run(project, name))
+    return source_of(open_baseline(project, name, "run or baseline"))
+
+
+def open_run(project: Project, name: str | None) -> RunState:
+    return replay(find_run(project, name) / JOURNAL)
+
+
+def find_run(project: Project, name: str | None) -> Path:
+    if folder := _run_folder(project, name or "latest"):
+        return folder
+    if name in (None, "latest"):
+        raise InputError("there is no saved run", remedy="Make one with `evalrun run`.")
+    raise InputError(f"there is no run {name}", remedy="`evalrun runs` lists them.")
+
+
+def open_baseline(project: Project, name: str, noun: str = "baseline") -> Baseline:
+    if file := _local_baseline(project, name):
+        return read_baseline(file)
+    if baseline := _baseline_in_git(project, name):
+        return baseline
+    if name == MAIN:
+        remedy = "Make one with `evalrun run`, then `evalrun baseline save`."
+    else:
+        remedy = did_you_mean(name, [file.stem for file in baseline_files(project.baselines_dir)], "baselines")
+    raise InputError(f"there is no {noun} {name}", remedy=remedy)
+
+
+def chosen_baseline(project: Project, name: str | None, none: bool = False) -> Baseline | None:
+    """A baseline that was named must exist; `main` may not, yet."""
+    if none and name:
+        raise InputError("--baseline and --no-baseline contradict each other", remedy="Give one of them.")
+    if name:
+        return open_baseline(project, name)
+    file = project.baselines_dir / f"{MAIN}.json"
+    return read_baseline(file) if not none and (file.exists() or file.is_symlink()) else None
+
+
+def _local_baseline(project: Project, name: str) -> Path | None:
+    files = [project.baselines_dir / f"{name}.json", *([Path(name)] if name.endswith(".json") else [])]
+    return next((file for file in files if file.is_file()), None)
+
+
+def _run_folder(project: Project, name: str) -> Path | None:
+    for folder in (project.runs_dir / name, Path(name), Path(name.removesuffix(JOURNAL))):
+        if (folder / JOURNAL).is_file():
+            return folder
+    folders = run_folders(project.runs_dir)
+    if name in ("latest", "previous"):
+        return next(iter(folders[name == "previous" :]), None)
+    of_variant = (folder for folder in folders if (read_summary(folder).agent or "default") == name)
+    return next(of_variant, None)
+
+
+def _baseline_in_git(project: Project, name: str) -> Baseline | None:
+    """`REVISION` or `REVISION:NAME`. The branch main is `git:main`, as plain `main` is the baseline."""
+    from evalrun.store.git import read_at_revision
+
+    revision, _, wanted = name.removeprefix("git:").partition(":")
+    file = project.baselines_dir / f"{Path(wanted).name.removesuffix('.json') or MAIN}.json"
+    if name == MAIN or (data := read_at_revision(file, revision)) is None:
+        return None
+    answers = read_at_revision(answers_file(file), revision) or b""
+    results = parse_baseline(data, f"{file.stem} at {revision}", f"{revision}:{project.relative(file)}")
+    return Baseline(results, data, lambda: BytesIO(answers))

@@ -1,0 +1,49 @@
+"""What moved when the same answers were graded again."""
+
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from evalrun.core.results import Results
+from evalrun.core.spending import spending
+from evalrun.core.text import count, some
+from evalrun.reports.page import Page
+from evalrun.reports.phrasing import before_after, money, score, signed
+
+MOST_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Regraded:
+    before: Results
+    after: Results
+    left_out: list[str]  # cases that are gone, or whose input changed so that the answers no longer fit
+
+    @property
+    def means(self) -> list[tuple[str, float | None, float | None]]:
+        """Each case with its old and new overall, the largest move first."""
+        means = [(key, self.before.cases[key].mean(), case.mean()) for key, case in self.after.cases.items()]
+        return sorted(means, key=lambda row: (-abs((row[2] or 0) - (row[1] or 0)), row[0]))
+
+
+def regraded_object(regraded: Regraded) -> dict[str, Any]:
+    cases = [{"id": case_id, "before": before, "overall": after} for case_id, before, after in regraded.means]
+    return {"name": regraded.before.name, "cases": cases, "leftOut": regraded.left_out}
+
+
+def print_regraded(page: Page, regraded: Regraded) -> None:
+    means, judge = regraded.means, spending(regraded.after).judge
+    spent = f"{count(judge.calls, 'judge call')}, cost {money(judge.cost)}"
+    page.text(f"Graded {count(len(means), 'case')} of {regraded.before.name} again ({spent}).", style="bold")
+    if paired := [(before, after) for _, before, after in means if before is not None and after is not None]:
+        page.text(f"Mean overall: {before_after('overall', *map(fmean, zip(*paired, strict=True)))}")
+    moved = [(key, before, after) for key, before, after in means if score(before) != score(after)]
+    rows = [
+        [key, score(before), score(after), "" if before is None or after is None else signed(after - before)]
+        for key, before, after in moved[:MOST_ROWS]
+    ]
+    page.text(f"{count(len(moved), 'case')} moved" + (f"; the first {MOST_ROWS}:" if moved[MOST_ROWS:] else "."))
+    if rows:
+        page.table(["case", "before", "after", "change"], rows)
+    if regraded.left_out:
+        page.text(f"Left out, being gone, retired or given another input: {some(regraded.left_out)}.", style="yellow")
