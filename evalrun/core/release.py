@@ -60,8 +60,10 @@ def release_of(baseline: Results, spending: Spending, label: str, date: str) -> 
 
 
 def _entry(case: CaseResult) -> CaseEntry:
-    criteria = sorted({name for sample in case.samples for name in sample.scores})
-    checked = [sample.checks_passed for sample in case.samples if sample.checks_passed is not None]
+    # As in the gate, follow-ups are left out: only cases that looked bad got them.
+    samples = [sample for sample in case.samples if not sample.batch]
+    criteria = sorted({name for sample in samples for name in sample.scores})
+    checked = [sample.checks_passed for sample in samples if sample.checks_passed is not None]
     digests = case.fingerprint
     return CaseEntry(
         id=case.id,
@@ -70,14 +72,14 @@ def _entry(case: CaseResult) -> CaseEntry:
             digests.expected_behavior[:DIGEST_LENGTH],
             digests.checks[:DIGEST_LENGTH],
         ),
-        samples=sum(sample.error is None for sample in case.samples),
+        samples=sum(sample.error is None for sample in samples),
         kind=case.kind,
         rubric=case.rubric,
         # Only the default's own object is left out of the file.
         scale=DEFAULT_SCALE if case.scale == DEFAULT_SCALE else case.scale,
         threshold=case.thresholds.get(OVERALL),
         scores={
-            name: round(fmean(sample.scores[name] for sample in case.samples if name in sample.scores), 3)
+            name: round(fmean(sample.scores[name] for sample in samples if name in sample.scores), 3)
             for name in criteria
         },
         check_rate=round(fmean(checked), 3) if checked else None,

@@ -10,7 +10,8 @@ from evalrun.core.release import CaseEntry, Release, release_of
 from evalrun.core.results import Results
 from evalrun.core.spending import Spending
 from evalrun.core.transcript import Record
-from evalrun.store.files import write_atomically
+from evalrun.store.baselines import baseline_file
+from evalrun.store.files import check_version, write_atomically
 
 FORMAT_VERSION = 1
 SUFFIX = ".history.jsonl"
@@ -22,7 +23,7 @@ class _Header(Record):
 
 
 def history_path(baselines_dir: Path, name: str) -> Path:
-    return baselines_dir / f"{name}{SUFFIX}"
+    return baseline_file(baselines_dir, name).with_suffix(SUFFIX)
 
 
 def history_names(baselines_dir: Path) -> list[str]:
@@ -79,7 +80,7 @@ def _parse(text: str, path: Path) -> list[Release]:
             raise InputError("the history has an unresolved merge conflict", file=path, line=number, remedy=remedy)
         try:
             if index == 0:
-                _check_version(msgspec.json.decode(line, type=_Header).format_version, path)
+                check_version(msgspec.json.decode(line, type=_Header).format_version, FORMAT_VERSION, path)
                 continue
             entry = decoder.decode(line)
             if isinstance(entry, Release):
@@ -95,9 +96,3 @@ def _parse(text: str, path: Path) -> list[Release]:
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             raise InputError(f"the history is damaged: {error}", file=path, line=number, remedy=_RESTORE) from None
     return list(releases.values())
-
-
-def _check_version(version: int, path: Path) -> None:
-    if version > FORMAT_VERSION:
-        problem = f"the history has formatVersion {version}, and this evalrun reads up to {FORMAT_VERSION}"
-        raise InputError(problem, file=path, remedy="Upgrade evalrun.")

@@ -2,13 +2,14 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from evalrun import __version__
 from evalrun.core.text import count
@@ -34,7 +35,10 @@ def render_document(template: str, styles: Sequence[str], scripts: Sequence[str]
         finalize=lambda value: visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
     )
     formats = (phrasing.money, phrasing.percent, phrasing.score, phrasing.seconds, phrasing.signed)
-    environment.filters |= {format.__name__: format for format in formats} | {"thousands": "{:,}".format}
+    environment.filters |= {format.__name__: format for format in formats} | {
+        "thousands": "{:,}".format,
+        "with_code": _with_code,
+    }
     environment.globals |= {"count": count, "phrasing": phrasing, "version": __version__}
     page = environment.get_template(template)
     return page.render(style=Markup(style), script=Markup(script), content_policy=Markup(policy), **values)
@@ -48,6 +52,11 @@ def embedded(value: Any) -> Markup:
 def inert_json(value: Any) -> bytes:
     """Without `<`, no text can end the block that holds it."""
     return msgspec.json.encode(value).replace(b"<", rb"\u003c")
+
+
+def _with_code(text: str) -> Markup:
+    """The gate's sentences put commands between backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(visible(text)))))
 
 
 def _joined(folder: str, names: Sequence[str]) -> str:

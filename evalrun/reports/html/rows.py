@@ -79,6 +79,11 @@ def row_of(report: Report, case: CaseVerdict) -> Row:
     return row
 
 
+def _planned(old: CaseResult) -> list[Sample]:
+    """The gate leaves a baseline's follow-ups out of its mean, and so does the plot."""
+    return [sample for sample in old.samples if not sample.batch]
+
+
 def _span(result: CaseResult) -> float:
     return result.scale[1] - result.scale[0]
 
@@ -91,7 +96,7 @@ def _score_series(name: str, case: CaseVerdict, result: CaseResult, old: CaseRes
     series = Series(visible(name), values(result.samples), [], phrasing.score(mean), result.thresholds.get(name))
     # The gate leaves `before` empty where the baseline does not compare.
     if old and name in case.before:
-        series.old, series.before = values(old.samples), phrasing.score(case.before[name])
+        series.old, series.before = values(_planned(old)), phrasing.score(case.before[name])
         series.change, series.tone = (
             phrasing.signed(mean - case.before[name]),
             _tone(name, mean - case.before[name], case),
@@ -107,16 +112,15 @@ def _check_series(case: CaseVerdict, result: CaseResult, old: CaseResult | None)
     series = Series(_CHECKS, marks(result.samples), "", phrasing.percent(case.check_rate), needed)
     if old and case.check_rate is not None and case.check_rate_before is not None:
         difference = case.check_rate - case.check_rate_before
-        series.old, series.before = marks(old.samples), phrasing.percent(case.check_rate_before)
+        series.old, series.before = marks(_planned(old)), phrasing.percent(case.check_rate_before)
         series.change, series.tone = phrasing.metric_difference(_CHECKS, difference), _tone(_CHECKS, difference, case)
     return series
 
 
 def _tone(metric: str, difference: float, case: CaseVerdict) -> str:
     """A change has a colour only where the gate made something of it."""
-    if not any(finding.change and finding.change.metric == metric for finding in case.findings):
-        return ""
-    return "improved" if difference > 0 else "failed" if phrasing.is_failure(case) else "suspect"
+    levels = {finding.level for finding in case.findings if finding.change and finding.change.metric == metric}
+    return "" if not levels else "improved" if difference > 0 else "red" if "red" in levels else "warning"
 
 
 def _focus(names: list[str], case: CaseVerdict, result: CaseResult) -> int:

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from evalrun.core.spending import total
 from evalrun.core.text import shorten, some
-from evalrun.core.verdict import CaseVerdict, Change, Totals, Verdict
+from evalrun.core.verdict import CaseVerdict, Change, Level, Totals, Verdict
 from evalrun.reports import digest, examples, phrasing
 from evalrun.reports.html.document import embedded, render_document
 from evalrun.reports.html.rows import flags_of, row_of
@@ -51,7 +51,7 @@ def render_html(report: Report) -> str:
         baseline=report.baseline,
         spending=report.spending,
         outcome_name=verdict.outcome.capitalize(),
-        reasons=_run_reasons(report) + [_case_reason(report, case) for case in troubled[:MAX_REASONS]],
+        reasons=_reasons(report, troubled[:MAX_REASONS]),
         more_reasons=len(troubled[MAX_REASONS:]),
         notes=_notes(report, troubled),
         mix=_mix(verdict),
@@ -68,15 +68,23 @@ def render_html(report: Report) -> str:
     )
 
 
-def _run_reasons(report: Report) -> list[Reason]:
-    reasons = [
-        Reason(finding.level, "Whole run", digest.finding_text(finding))
-        for finding in report.verdict.findings
-        if finding.level in ("red", "incomplete") and finding.text != report.verdict.headline
-    ]
+def _reasons(report: Report, cases: list[CaseVerdict]) -> list[Reason]:
+    """What made the run red, then what left it incomplete, then failures and suspects that decided nothing."""
+
+    def of_run(level: Level) -> list[Reason]:
+        found = (finding for finding in digest.remarks(report, report.verdict.cases) if finding.level == level)
+        return [
+            Reason(level, "Incomplete" if level == "incomplete" else "Whole suite", digest.finding_text(finding))
+            for finding in islice(found, MAX_NOTES)
+        ]
+
     losses = digest.losses(report.run)[:MAX_REASONS]
-    return reasons[:MAX_NOTES] + [
-        Reason("error", "Lost", loss.extent, source="Cause", quote=_quote(loss.cause)) for loss in losses
+    return [
+        *(_case_reason(report, case) for case in cases if case.blocking),
+        *of_run("red"),
+        *of_run("incomplete"),
+        *(Reason("error", "Cause", _quote(loss.cause), quote=loss.extent) for loss in losses),
+        *(_case_reason(report, case) for case in cases if not case.blocking),
     ]
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from evalrun.core.results import OVERALL, CaseResult, CheckFailure, Evidence, Sample
+from evalrun.core.gate.thresholds import sample_passes
+from evalrun.core.results import OVERALL, SAFETY, CaseResult, CheckFailure, Evidence, Sample
 from evalrun.core.spending import total
 from evalrun.core.text import count
 from evalrun.core.transcript import Exchange, Record, ToolCall
@@ -151,12 +152,7 @@ def _side(case: CaseResult, evidence: list[Evidence], example: examples.Example 
 
 
 def _sample(case: CaseResult, sample: Sample, evidence: Evidence | None, with_requests: bool) -> SampleTexts:
-    low = any(value < case.thresholds.get(name, value) for name, value in sample.scores.items())
-    tone = "failed" if low or sample.checks_passed is False else "passed" if sample.error is None else "error"
-    if OVERALL in sample.scores:
-        label = f"{round(sample.scores[OVERALL], 2):g}" + (" ✕" if tone == "failed" else "")
-    else:
-        label = {"failed": "fail", "passed": "pass", "error": "lost"}[tone]
+    tone, label = _standing(case, sample)
     texts = SampleTexts(sample.repeat, label, tone, _sample_facts(sample), error=_text(sample.error or ""))
     if evidence:
         exchanges = evidence.transcript.exchanges if evidence.transcript else []
@@ -167,6 +163,16 @@ def _sample(case: CaseResult, sample: Sample, evidence: Evidence | None, with_re
             for failure in evidence.failures
         ] or None
     return texts
+
+
+def _standing(case: CaseResult, sample: Sample) -> tuple[str, str]:
+    """The tone and the words of a sample's button: its overall score, or what else it failed on."""
+    overall = f"{round(sample.scores[OVERALL], 2):g}" if OVERALL in sample.scores else ""
+    if sample_passes(case, sample):
+        return ("passed", overall or "pass") if sample.error is None else ("error", "lost")
+    if examples.is_unsafe(case, sample):
+        return "failed", f"safety {round(sample.scores[SAFETY], 2):g}"
+    return "failed", f"{overall} ✕" if overall else "fail"
 
 
 def _sample_facts(sample: Sample) -> str:

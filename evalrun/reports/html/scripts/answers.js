@@ -17,7 +17,7 @@ function toolCalls(calls = [], others, isBaseline) {
     return html(
       "div",
       { class: "tool" },
-      html("p", {}, html("b", {}, marked(call.name, others && (twin?.name ?? ""), isBaseline), "()"), call.problem && badge("red", call.problem)),
+      html("p", {}, html("span", { class: "label" }, "Tool"), html("b", {}, marked(call.name, others && (twin?.name ?? ""), isBaseline)), call.problem && badge("red", call.problem)),
       html("pre", { class: "text" }, marked(call.arguments, twin?.arguments, isBaseline)),
       aside("Result", call.result),
     );
@@ -30,6 +30,7 @@ function conversation(sample, other, isBaseline, withQuestions) {
     const twin = other?.turns?.[index];
     return [
       withQuestions && turn.question && question(turn.question),
+      withQuestions && html("p", { class: "label speaker" }, "Agent"),
       toolCalls(turn.tools, twin && (twin.tools ?? []), isBaseline),
       turn.notes && html("p", {}, turn.notes.map((note) => [badge("warning", note), " "])),
       turn.answer

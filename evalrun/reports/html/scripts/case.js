@@ -41,7 +41,7 @@ function detailView(row) {
   return html(
     "div",
     { class: "detail" },
-    row.findings && html("ul", { class: "findings" }, row.findings.map(([level, text]) => html("li", { "data-tone": level }, text))),
+    row.findings && html("ul", { class: "findings" }, row.findings.map(([level, text]) => html("li", { "data-tone": level }, withCode(text)))),
     texts?.now && answersView(texts),
     texts?.partial && leftOut("One sample is shown, to keep this file small."),
     !texts && leftOut("The texts of this case were left out, to keep this file small."),
@@ -49,7 +49,7 @@ function detailView(row) {
     html(
       "dl",
       { class: "facts" },
-      Object.entries(facts).map(([name, value]) => (value ? html("div", {}, html("dt", {}, name), html("dd", {}, value)) : null)),
+      Object.entries(facts).map(([name, value]) => value && html("div", {}, html("dt", {}, name), html("dd", {}, value))),
     ),
   );
 }

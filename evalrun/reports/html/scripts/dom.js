@@ -23,6 +23,11 @@ function svg(tag, attributes = {}, ...children) {
   return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
+/** The gate's sentences put commands between backticks. */
+function withCode(text) {
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? html("code", {}, part) : part));
+}
+
 function badge(tone, text) {
   return html("span", { class: "badge", "data-tone": tone }, text);
 }

@@ -1,23 +1,22 @@
 // One criterion's samples on its scale: the baseline's above, this run's below, and the threshold across both.
 
-const MAX_PIPS = 14;
+const MAX_PIPS = 12;
+const MAX_FANNED = 5;
 const PIPS = { "+": ["passed", "✓"], "-": ["failed", "✕"], "?": ["error", "?"] };
 
 function position(value, [low, high]) {
   return `${(100 * (value - low)) / (high - low)}%`;
 }
 
-/** Equal scores share one larger dot, which says how many they are. */
+/** Equal scores are fanned out downwards, never sideways, so that each dot stands at its true value. */
 function dots(values, y, scale, classOf) {
   const counts = new Map();
   for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
   return [...counts].map(([value, count]) => {
-    const x = position(value, scale);
-    const radius = count === 1 ? 4.5 : count < 10 ? 6.5 : 8;
-    return [
-      svg("circle", { class: classOf(value), cx: x, cy: y, r: radius }, svg("title", {}, `${count} × ${value}`)),
-      count > 1 && svg("text", { class: "many", x, y: y + 3.2, "text-anchor": "middle" }, count),
-    ];
+    const drawn = Math.min(count, MAX_FANNED);
+    const gap = Math.min(3.5, 8 / drawn);
+    const dot = (_, at) => svg("circle", { class: classOf(value), cx: position(value, scale), cy: y + gap * (at - (drawn - 1) / 2), r: 4.25 });
+    return svg("g", {}, svg("title", {}, count > 1 ? `${value}, ${count} times` : value), Array.from({ length: drawn }, dot));
   });
 }
 
@@ -33,7 +32,7 @@ function meanMark(values, y, scale) {
 
 function scorePlot(series, scale) {
   const { now, old, threshold } = series;
-  const [oldY, nowY] = old.length ? [10, 26] : [null, 18];
+  const [oldY, nowY] = old.length ? [10, 29] : [null, 20];
   const limit = present(threshold) && position(threshold, scale);
   const label = [
     `${series.name}: ${now.join(", ") || "no scores"}`,
@@ -42,10 +41,10 @@ function scorePlot(series, scale) {
   ];
   return svg(
     "svg",
-    { width: "100%", height: 36, role: "img", "aria-label": label.filter(present).join("; ") },
-    limit && svg("rect", { class: "under", y: 2, width: limit, height: 32, rx: 3 }),
+    { width: "100%", height: 40, role: "img", "aria-label": label.filter(present).join("; ") },
+    limit && svg("rect", { class: now.some((value) => value < threshold) ? "under reached" : "under", y: 2, width: limit, height: 36, rx: 3 }),
     [oldY, nowY].filter(present).map((y) => svg("line", { class: "track", x2: "100%", y1: y, y2: y })),
-    limit && svg("line", { class: "threshold", x1: limit, x2: limit, y1: 2, y2: 34 }),
+    limit && svg("line", { class: "threshold", x1: limit, x2: limit, y1: 2, y2: 38 }),
     meanMark(old, oldY, scale),
     meanMark(now, nowY, scale),
     dots(old, oldY, scale, () => "old"),
@@ -86,7 +85,7 @@ function seriesCells(series, scale, caption) {
     html(
       "span",
       { class: "means number" },
-      series.before ? html("span", { class: "muted" }, `${series.before} → `) : null,
+      series.before && html("span", { class: "muted" }, `${series.before} → `),
       html("b", {}, series.mean),
       caption && html("small", {}, caption),
     ),

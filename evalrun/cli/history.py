@@ -1,0 +1,35 @@
+"""evalrun history"""
+
+from typing import Annotated
+
+import typer
+
+from evalrun.cli.options import AsJson, ConfigFile, HtmlFile
+
+
+def command(
+    case: Annotated[str | None, typer.Argument(help="A case's id. Default: the whole suite.")] = None,
+    baseline: Annotated[str, typer.Option("--baseline", metavar="NAME", help="Whose history.")] = "main",
+    html: HtmlFile = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show quality over the releases that `baseline save --label` recorded. Calls nothing."""
+    from evalrun.engine.history import load_trend
+    from evalrun.reports.console import make_console
+    from evalrun.reports.history import account_of, history_json
+    from evalrun.reports.history_terminal import print_history
+    from evalrun.suite.project import load_project
+
+    project = load_project(config)
+    trend = load_trend(project, baseline, case)
+    account = account_of(trend, project.config.gate)
+    if html:
+        from evalrun.reports.html.history_page import render_history_html
+        from evalrun.store.files import write_atomically
+
+        write_atomically(html, render_history_html(account).encode())
+    if as_json:
+        print(history_json(trend))
+    else:
+        print_history(account, make_console())
