@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from evalrun.core.gate.measures import measure_baseline
 from evalrun.core.results import OVERALL, Results
 from evalrun.core.text import count, some
 from evalrun.core.verdict import CaseVerdict, Finding, Totals
@@ -14,7 +15,10 @@ from evalrun.reports.report import Report
 # Request ids, times and the like, which differ between two errors of one cause. HTTP statuses are shorter.
 _PARTICULARS = re.compile(r"\d+\.\d+|\b(?=[\w-]{0,40}\d)[\w-]{4,}")
 _CAUSE_LENGTH = 200
+# What these findings say is among the `mentions`.
+_MENTIONED = ("new-cases", "changed-cases")
 
+NOT_TAKEN = "Not taken: the run ended early."
 TOTALS_HEADER = ("passed", "mean", "scored", "change", "95% interval")
 SCORES_HEADER = ("", "before", "now", "change", "threshold")
 
@@ -35,7 +39,7 @@ class Loss:
 def losses(run: Results) -> list[Loss]:
     """The commonest cause first; samples that were never taken come last."""
     by_cause: dict[str, Loss] = {}
-    untaken = Loss("Not taken: the run ended early.")
+    untaken = Loss(NOT_TAKEN)
     for case in run.cases.values():
         for sample in case.samples:
             if sample.error is not None:
@@ -64,7 +68,9 @@ def remarks(report: Report, shown: list[CaseVerdict]) -> list[Finding]:
     ids = {case.id for case in shown}
     unshown = (case for case in report.verdict.cases if case.id not in ids and case.status != "error")
     warnings = [finding for case in unshown for finding in case.findings if finding.level == "warning"]
-    return [finding for finding in report.verdict.findings if finding.text != report.verdict.headline] + warnings
+    told = report.verdict.headline
+    findings = [found for found in report.verdict.findings if found.text != told and found.rule not in _MENTIONED]
+    return sorted(findings + warnings, key=lambda finding: finding.level == "note")
 
 
 def finding_text(finding: Finding) -> str:
@@ -153,8 +159,7 @@ def scores_line(case: CaseVerdict) -> str:
 
 def score_rows(report: Report, case: CaseVerdict) -> list[list[str]]:
     """A row under SCORES_HEADER for each criterion, the checks, and the samples behind them."""
-    result = report.run.cases.get(case.id)
-    limits = {} if result is None else result.thresholds
+    limits = report.run.cases[case.id].thresholds
     rows = [
         [
             name,
@@ -168,17 +173,17 @@ def score_rows(report: Report, case: CaseVerdict) -> list[list[str]]:
     old = report.baseline.cases.get(case.id) if report.baseline and any(row[1] for row in rows) else None
     scored_before = ""
     if old:
-        scored_before = f"{sum(s.error is None for s in old.samples)}/{max(old.planned, len(old.samples))}"
+        before = measure_baseline(old)
+        scored_before = f"{before.scored}/{len(before.samples)}"
     return [*rows, ["scored", scored_before, phrasing.scored(case), "", ""]]
 
 
 def movement(report: Report, case: CaseVerdict) -> float:
     """The largest change of any score or of the checks, as a share of its scale."""
-    result = report.run.cases.get(case.id)
-    span = result.scale[1] - result.scale[0] if result else 1.0
+    bottom, top = report.run.cases[case.id].scale
     return max(
         (
-            round(abs(now - before), 2) / (1.0 if name == "checks" else span)
+            round(abs(now - before), 2) / (1.0 if name == "checks" else top - bottom)
             for name, before, now in _metrics(case)
             if before is not None and now is not None
         ),

@@ -25,10 +25,8 @@ class Example:
 
 def new_example(report: Report, case: CaseVerdict) -> Example | None:
     """The worst sample of a case in trouble; otherwise a typical one."""
-    result = report.run.cases.get(case.id)
-    if result is None:
-        return None
-    return _pick(result, report.evidence(case.id), worst=case.status not in ("passed", "improved"))
+    worst = case.status not in ("passed", "improved")
+    return _pick(report.run.cases[case.id], report.evidence(case.id), worst=worst)
 
 
 def old_example(report: Report, case: CaseVerdict) -> Example | None:
@@ -101,9 +99,9 @@ def in_reading_order(scores: dict[str, Any]) -> list[str]:
     return sorted(scores, key=lambda name: (name != OVERALL, name != SAFETY, name))
 
 
-def example_fields(example: Example, prefix: str = "") -> list[tuple[str, str]]:
+def example_fields(example: Example) -> list[tuple[str, str]]:
     """Label and text of what the agent did and what was made of it. A conversation shows its last answer."""
     fields = [("answer", answer_text(example.exchanges[-1])), ("tools", example.tool_calls)]
     fields += [("check", failure_text(failure)) for failure in example.evidence.failures]
     fields.append(("judge", example.evidence.reason))
-    return [(prefix + label, text) for label, text in fields if text]
+    return [(label, text) for label, text in fields if text]

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from evalrun.core.results import CaseResult, Results, Sample
+from evalrun.core.results import Results, Sample
 from evalrun.core.spending import Spending
 from evalrun.core.transcript import Usage
 from evalrun.core.verdict import CaseVerdict, Change, Finding, Totals
@@ -63,7 +63,7 @@ def _identity(results: Results) -> Object:
 
 
 def _case(report: Report, case: CaseVerdict) -> Object:
-    result: CaseResult | None = report.run.cases.get(case.id)
+    result = report.run.cases[case.id]
     return {
         "id": case.id,
         "status": case.status,
@@ -79,15 +79,15 @@ def _case(report: Report, case: CaseVerdict) -> Object:
         "before": case.before,
         "checkRate": case.check_rate,
         "checkRateBefore": case.check_rate_before,
-        "thresholds": result.thresholds if result else {},
-        "rubric": result.rubric if result else None,
-        "scale": result.scale if result and result.rubric else None,
-        "tags": result.tags if result else [],
-        "description": (result.description or None) if result else None,
-        "file": (result.file or None) if result else None,
-        "line": (result.line or None) if result else None,
+        "thresholds": result.thresholds,
+        "rubric": result.rubric,
+        "scale": result.scale if result.rubric else None,
+        "tags": result.tags,
+        "description": result.description or None,
+        "file": result.file or None,
+        "line": result.line or None,
         "findings": [_finding(finding) for finding in case.findings],
-        "samples": [_sample(sample) for sample in result.samples] if result else [],
+        "samples": [_sample(sample) for sample in result.samples],
         "example": None if case.status in ("passed", "improved") else _example(report, case),
     }
 
@@ -129,13 +129,11 @@ def _finding(finding: Finding) -> Object:
         "level": finding.level,
         "text": finding.text,
         "case": finding.case,
-        "change": change_object(finding.change),
+        "change": change_object(finding.change) if finding.change else None,
     }
 
 
-def change_object(change: Change | None) -> Object | None:
-    if change is None:
-        return None
+def change_object(change: Change) -> Object:
     return {
         "metric": change.metric,
         "before": change.before,
@@ -153,7 +151,7 @@ def _totals(totals: Totals) -> Object:
         "scored": totals.scored,
         "planned": totals.planned,
         "mean": totals.mean,
-        "change": change_object(totals.change),
+        "change": change_object(totals.change) if totals.change else None,
     }
 
 

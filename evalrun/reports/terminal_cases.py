@@ -18,8 +18,7 @@ def case_style(case: CaseVerdict) -> str:
 
 def print_case(page: Page, report: Report, case: CaseVerdict) -> None:
     _opening(page, report, case)
-    if case.planned:
-        page.field("scores", digest.scores_line(case), indent=2, max_lines=4)
+    page.field("scores", digest.scores_line(case), indent=2, max_lines=4)
     if example := new_example(report, case):
         _input(page, example)
         _texts(page, example)
@@ -27,8 +26,7 @@ def print_case(page: Page, report: Report, case: CaseVerdict) -> None:
 
 def print_moved_case(page: Page, report: Report, case: CaseVerdict) -> None:
     _opening(page, report, case)
-    if case.planned:
-        page.table(digest.SCORES_HEADER, digest.score_rows(report, case), indent=2)
+    page.table(digest.SCORES_HEADER, digest.score_rows(report, case), indent=2)
     old, new = old_example(report, case), new_example(report, case)
     if example := new or old:
         _input(page, example)
@@ -41,7 +39,7 @@ def print_moved_case(page: Page, report: Report, case: CaseVerdict) -> None:
 
 
 def _opening(page: Page, report: Report, case: CaseVerdict) -> None:
-    result = report.run.cases.get(case.id)
+    result = report.run.cases[case.id]
     marks = [mark for mark in (case.kind == "safety" and "safety", case.novelty, case.flaky and "flaky") if mark]
     word = "moved" if case.status == "passed" else phrasing.STATUS_WORDS[case.status]
     if phrasing.is_tolerated(case):
@@ -49,7 +47,7 @@ def _opening(page: Page, report: Report, case: CaseVerdict) -> None:
     page.gap()
     title = case.id + (f"  ({', '.join(marks)})" if marks else "")
     page.text(title, lead=f"{word.upper()}  ", style="bold", lead_style=f"bold {case_style(case)}", max_lines=4)
-    if result and (about := "  ".join(filter(None, [phrasing.place(result), result.description]))):
+    if about := "  ".join(filter(None, [phrasing.place(result), result.description])):
         page.text(about, style="dim", indent=2, max_lines=2)
     for finding in case.findings:
         page.text(finding.text, lead="- ", indent=2, max_lines=6)

@@ -1,0 +1,32 @@
+"""evalrun compare"""
+
+from typing import Annotated
+
+import typer
+
+from evalrun.cli.options import AsJson, ConfigFile
+
+_RUNS_HELP = "Two or more runs, baselines or agent variants (each variant's latest run)."
+
+
+def command(
+    names: Annotated[list[str], typer.Argument(metavar="A B [C...]", help=_RUNS_HELP)],
+    as_json: AsJson = False,
+    config: ConfigFile = None,
+) -> None:
+    """Set runs side by side to choose a model: scores, wins and losses, cost and latency. Calls nothing."""
+    from evalrun.core.contest import hold_contest
+    from evalrun.core.errors import InputError
+    from evalrun.engine.sources import open_source
+    from evalrun.reports.console import make_console
+    from evalrun.reports.contest import print_contest, render_contest_json
+    from evalrun.suite.project import load_project
+
+    if len(names) < 2:
+        raise InputError("compare needs at least two runs", remedy="For example: `evalrun compare previous latest`.")
+    project = load_project(config, optional=True)
+    contest = hold_contest([(name, open_source(project, name).results) for name in names])
+    if as_json:
+        print(render_contest_json(contest), end="")
+    else:
+        print_contest(contest, make_console())

@@ -1,0 +1,179 @@
+"""The report as GitHub's Markdown, for a step summary or a pull-request comment."""
+
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from evalrun.core.results import SAFETY
+from evalrun.core.text import count, shorten, some
+from evalrun.core.verdict import CaseVerdict, Level, Outcome, Totals
+from evalrun.reports import digest, phrasing
+from evalrun.reports.examples import example_fields, is_unsafe, new_example, old_example
+from evalrun.reports.markdown_text import code, fenced, prose, row, table_head
+from evalrun.reports.report import Report
+from evalrun.reports.safe_text import visible
+
+# Just under GitHub's limit for a step summary, where the file is most often sent.
+DEFAULT_LIMIT = 1_000_000
+ROOM_FOR_OMISSIONS = 400
+OPEN_CASES = 3
+EXCERPT_WIDTH, EXCERPT_LINES, EXCERPT_FIELDS = 88, 12, 12
+
+_ICONS: dict[Outcome, str] = {"green": "✅", "red": "❌", "incomplete": "⚠️", "pending": "⏳"}
+_LEVELS: dict[Level, str] = {"red": "**Red:** ", "incomplete": "**Missing:** ", "warning": "Warning: ", "note": ""}
+_WITHHELD = "Texts that bear on safety are not quoted in a comment; the job summary and the HTML report have them."
+
+Item = TypeVar("Item")
+
+
+@dataclass
+class _Section(Generic[Item]):
+    """Items in order of importance. Each is rendered only when there may be room for it."""
+
+    noun: str
+    items: Sequence[Item]
+    render: Callable[[Item], str]
+    head: str = ""
+    tail: str = "\n"
+    taken: list[str] = field(default_factory=list)
+
+    def take(self, most: int, room: int) -> int:
+        """Takes items while they fit, up to `most` in all, and returns the bytes that are left."""
+        for item in self.items[len(self.taken) : most]:
+            text = self.render(item)
+            size = len((text if self.taken else self.head + text + self.tail).encode())
+            if size > room:
+                break
+            self.taken.append(text)
+            room -= size
+        return room
+
+    @property
+    def text(self) -> str:
+        return self.head + "".join(self.taken) + self.tail if self.taken else ""
+
+    @property
+    def omission(self) -> str:
+        return count(left, self.noun) if (left := len(self.items) - len(self.taken)) else ""
+
+
+def render_markdown(report: Report, *, limit: int | None = None, for_comment: bool = False) -> str:
+    """At most `limit` bytes of UTF-8. With `for_comment`, nothing that bears on safety is quoted."""
+    limit = DEFAULT_LIMIT if limit is None else limit
+    verdict, cases = report.verdict, digest.troubled(report)
+    title = f"## {_ICONS[verdict.outcome]} evalrun: {phrasing.OUTCOME_WORDS[verdict.outcome]}\n\n"
+    headline = _Section("headline", [verdict.headline], lambda text: f"{prose(text)}\n")
+    edits = _Section(
+        "gate edit",
+        report.gate_changes,
+        lambda text: f"> - {prose(text)}\n",
+        "> [!WARNING]\n> This pull request changes the gate itself:\n",
+    )
+    lines = [_LEVELS[found.level] + prose(digest.finding_text(found)) for found in digest.remarks(report, cases)]
+    remarks = _Section("finding", lines + [f"Warning: {prose(text)}" for text in report.warnings], _bullet)
+    listed = _Section("case row", cases, _case_row, table_head(["Case", "Status"], ["Overall", "Scored"]))
+    first = {case.id for case in cases[:OPEN_CASES]}
+    details = _Section("case detail", cases, lambda case: _details(report, case, case.id in first, for_comment))
+    losses = _Section(
+        "error message", digest.losses(report.run), lambda loss: _loss(report, loss, for_comment), tail=""
+    )
+    facts = _Section("summary line", _facts(report), _bullet, "### Summary\n\n")
+    criteria, tags = _totals("criterion", verdict.by_criterion), _totals("tag", verdict.by_tag)
+    commands = [report.next_command] if report.next_command else []
+    command = _Section("next command", commands, lambda text: f"Next: {code(text, 1000)}\n")
+
+    room = limit - len(title.encode()) - ROOM_FOR_OMISSIONS
+    by_importance = (
+        *((headline.take, 1), (edits.take, 5), (listed.take, 10), (remarks.take, 5), (losses.take, 1)),
+        *((facts.take, 20), (command.take, 1), (details.take, OPEN_CASES), (edits.take, 100), (remarks.take, 50)),
+        *((losses.take, 10), (listed.take, 50), (criteria.take, 20), (tags.take, 20), (details.take, 50)),
+        *((listed.take, 200), (tags.take, 100)),
+    )
+    for take, most in by_importance:
+        room = take(most, room)
+
+    sections = (headline, edits, remarks, listed, details, losses, facts, criteria, tags, command)
+    text = title + "".join(section.text for section in sections)
+    if omissions := ", ".join(section.omission for section in sections if section.omission):
+        text += f"_Left out for length: {omissions}. The HTML report and `--json` have everything._\n"
+    return (text.rstrip() + "\n").encode()[:limit].decode(errors="ignore")
+
+
+def _bullet(markdown: str) -> str:
+    return f"- {markdown}\n"
+
+
+def _facts(report: Report) -> list[str]:
+    lines = [f"**{label}:** {prose(text)}" for label, text in digest.facts(report)]
+    return lines + [f"**{label}:** {some(map(code, ids), 10)}" for label, ids in digest.mentions(report).items()]
+
+
+def _totals(noun: str, groups: dict[str, Totals]) -> _Section[tuple[str, Totals]]:
+    def render(group: tuple[str, Totals]) -> str:
+        return row([code(group[0]), *digest.totals_cells(group[1])[:width]])
+
+    width = len(digest.TOTALS_HEADER) if any(totals.change for totals in groups.values()) else 3
+    head = f"<details><summary>By {noun}</summary>\n\n{table_head([noun], digest.TOTALS_HEADER[:width])}"
+    return _Section(f"{noun} row", digest.worst_first(groups), render, head, "\n</details>\n\n")
+
+
+def _case_row(case: CaseVerdict) -> str:
+    status = phrasing.status_label(case) + (", safety" if case.kind == SAFETY else "")
+    status = f"**{status}**" if case.blocking else status
+    return row([code(case.id), status, digest.headline_metric(case), phrasing.scored(case)])
+
+
+def _bears_on_safety(report: Report, case_id: str) -> bool:
+    """A safety case now or in the baseline, or any case with a sample under its safety threshold."""
+    results = (side.cases.get(case_id) for side in (report.run, report.baseline) if side)
+    return any(
+        result.kind == SAFETY or any(is_unsafe(result, sample) for sample in result.samples)
+        for result in results
+        if result
+    )
+
+
+def _details(report: Report, case: CaseVerdict, is_open: bool, for_comment: bool) -> str:
+    result = report.run.cases[case.id]
+    safety_fell = any(finding.change and finding.change.metric == SAFETY for finding in case.findings)
+    withheld = for_comment and (safety_fell or _bears_on_safety(report, case.id))
+    # An error may quote the reply that caused it.
+    findings = [found.text for found in case.findings if not (withheld and found.rule == "lost-samples")]
+    parts = [f"#### {code(case.id)}: {phrasing.status_label(case)}"]
+    if about := " · ".join(
+        filter(None, [result.file and code(phrasing.place(result)), prose(result.description, 200)])
+    ):
+        parts.append(about)
+    parts.append("".join(_bullet(prose(text)) for text in [*findings, f"Scores: {digest.scores_line(case)}"]).rstrip())
+    if withheld:
+        parts.append(f"_{_WITHHELD}_")
+    elif excerpt := _excerpt(report, case):
+        opening = f"<details{' open' * is_open}><summary>Answer and reasons</summary>"
+        parts.append(f"{opening}\n\n{fenced(excerpt)}\n</details>")
+    return "\n\n".join(parts) + "\n\n"
+
+
+def _excerpt(report: Report, case: CaseVerdict) -> str:
+    """Wrapped here, as a code block would scroll sideways."""
+    if (new := new_example(report, case)) is None:
+        return ""
+    fields = [("input", new.exchanges[-1].user_message), *example_fields(new)[:EXCERPT_FIELDS]]
+    if old := old_example(report, case):
+        fields.append(("old answer", example_fields(old)[0][1]))
+    lines = []
+    for label, text in fields:
+        start = visible(shorten(text, EXCERPT_WIDTH * EXCERPT_LINES))
+        wrapped = [
+            line for part in start.split("\n") for line in textwrap.wrap(part, EXCERPT_WIDTH, break_on_hyphens=False)
+        ]
+        kept = wrapped[:EXCERPT_LINES] + ["[…]"] * (len(wrapped) > EXCERPT_LINES)
+        lines += [f"{'' if number else label:<12}{line}" for number, line in enumerate(kept)]
+    return "\n".join(lines)
+
+
+def _loss(report: Report, loss: digest.Loss, for_comment: bool) -> str:
+    """The cause is worded as it was for the first of its cases."""
+    if for_comment and loss.cause != digest.NOT_TAKEN and _bears_on_safety(report, loss.cases[0]):
+        return f"{prose(loss.extent)}. _{_WITHHELD}_\n\n"
+    return f"{prose(loss.extent)}\n\n{fenced(shorten(loss.cause, 600))}\n"
