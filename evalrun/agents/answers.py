@@ -6,9 +6,10 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from evalrun.core.config.agent import ResponseMapping
+from evalrun.agents.base import Session
+from evalrun.core.config.agent import AgentConfig, ResponseMapping
 from evalrun.core.config.endpoint import ModelProtocol
-from evalrun.core.errors import InputError
+from evalrun.core.errors import CallError, InputError
 from evalrun.core.paths import JsonPath, compile_path
 from evalrun.core.text import some
 from evalrun.core.transcript import Exchange, ToolCall, Usage
@@ -37,6 +38,17 @@ class Answer:
     exchange: Exchange
     usage: Usage = field(default_factory=Usage)
     session: tuple[str, Any] | None = None  # the field that the agent's session id came in, and the id
+
+    def recorded(self, session: Session, request: Any, usage: Usage, config: AgentConfig) -> Exchange:
+        """Counts the tokens, keeps the agent's session id for the next turn, and completes the exchange."""
+        usage.add_tokens(self.usage)
+        usage.model = usage.model or config.model or ""
+        if self.session:
+            session.agent_id_field, session.agent_id = self.session
+        elif config.response.session_id and session.agent_id is None and session.case.turns[1:]:
+            raise CallError(f"the agent sent no session id at {config.response.session_id}")
+        self.exchange.user_message, self.exchange.request = session.user_message, request
+        return self.exchange
 
 
 class Fields:

@@ -36,6 +36,7 @@ class Session:
     turn: int = 0
     checks: tuple[Check, ...] = ()  # those that look at this turn's reply
     agent_id: Any = None  # the agent's own id for this conversation, once it has given one
+    agent_id_field: str = "sessionId"  # the field that it came in
     state: dict[str, Any] = field(default_factory=dict)  # whatever else an adapter carries between turns
 
     @cached_property
@@ -62,6 +63,11 @@ class Session:
             as_strings = earlier and len(earlier) % 2 == 0 and all(isinstance(message, str) for message in earlier)
             written["previousMessages"] = [message["content"] if as_strings else message for message in self.history]
         return written
+
+    @property
+    def default_body(self) -> dict[str, Any]:
+        """What is sent without a `request`: the input, and the agent's own id back in the field it came in."""
+        return self.input if self.agent_id is None else self.input | {self.agent_id_field: self.agent_id}
 
     def expects(self, status: int) -> bool:
         return expects_status(self.checks, status)

@@ -72,15 +72,8 @@ class HttpAgent(ConversationalAgent):
             accept=lambda reply: session.expects(reply.status),
             finished=StreamEnd(self._streams().is_last if self._config.response.done else None),
         )
-        usage.add_tokens(answer.usage)
-        usage.model = usage.model or self._config.model or ""
         self._channel.count_output_tokens(answer.usage.output_tokens)
-        if answer.session:
-            session.state["session_field"], session.agent_id = answer.session
-        elif self._fields.is_mapped("session_id") and session.agent_id is None and session.case.turns[1:]:
-            raise CallError(f"the agent sent no session id at {self._config.response.session_id}")
-        answer.exchange.user_message, answer.exchange.request = session.user_message, body
-        return answer.exchange
+        return answer.recorded(session, body, usage, self._config)
 
     def _request(self, session: Session) -> tuple[str, dict[str, str], Any]:
         url, headers, body = self._url, self._headers, None
@@ -90,9 +83,7 @@ class HttpAgent(ConversationalAgent):
             filled = {name: values.fill_text(text, _header_part) for name, text in self._filled_headers.items()}
             headers = headers | {name: value.strip() for name, value in filled.items() if value.strip()}
         if self._config.request is None and self._config.method != "GET":
-            body = session.input
-            if session.agent_id is not None:
-                body[session.state["session_field"]] = session.agent_id
+            body = session.default_body
         return url, headers, body
 
     def _read(self, reply: Reply) -> Answer:

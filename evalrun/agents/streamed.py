@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from evalrun.agents.answers import MAP_IT, TEXT_FIELDS, Answer, Fields, from_completion, read_json, read_tool_call
+from evalrun.agents.answers import MAP_IT, TEXT_FIELDS, Answer, Fields, from_completion, read_tool_call
 from evalrun.agents.vercel import is_ui_stream, read_ui_stream, ui_events
 from evalrun.core.config.endpoint import ModelProtocol
 from evalrun.core.text import some
@@ -86,7 +86,7 @@ class StreamReader:
         calls = self._tool_calls(events)
         refusal = "".join(self._fields.prose("refusal", event.data) for event in events)
         if not pieces and not calls and not refusal:
-            return self._without_text(events)
+            raise self._no_text(events)
         text, thinking = split_thinking(_joined([piece for piece in pieces if piece.text]))
         exchange = Exchange("", text, calls, reasoning="".join(thoughts) or thinking, refusal=refusal)
         exchange.first_token_seconds = next((piece.at for piece in pieces if piece.text), None)
@@ -129,13 +129,11 @@ class StreamReader:
             return ("", "".join(found)) if found else None
         return usual_piece(event, structured)
 
-    def _without_text(self, events: list[Event]) -> Answer:
+    def _no_text(self, events: list[Event]) -> BadReply:
         if self._fields.is_mapped("text") or self._mapping.text_event:
             wanted = self._mapping.text or self._mapping.text_event
-            raise BadReply(f"sent a stream with no text at {wanted} (agent.response)", events[0].text)
-        if len(events) == 1 and events[0].data is not None:
-            return read_json(events[0].data, events[0].text, self._fields)
-        raise BadReply(f"sent a stream of an unfamiliar shape; {MAP_IT}. It begins", events[0].text)
+            return BadReply(f"sent a stream with no text at {wanted} (agent.response)", events[0].text)
+        return BadReply(f"sent a stream of an unfamiliar shape; {MAP_IT}. It begins", events[0].text)
 
     def _tool_calls(self, events: list[Event]) -> list[ToolCall] | None:
         mapped = self._fields.is_mapped("tool_calls")
@@ -191,8 +189,8 @@ def is_usual_end(event: Event) -> bool:
 
 def usual_piece(event: Event, structured: bool) -> tuple[str, str] | None:
     if not structured:
-        # An event with no data is how a line break alone is lost; JSON strings are how servers avoid that.
-        return None if is_usual_end(event) and isinstance(event.data, dict) else ("", _unquoted(event.text))
+        is_note = not event.text or (is_usual_end(event) and isinstance(event.data, dict))
+        return None if is_note else ("", _unquoted(event.text))
     if not isinstance(event.data, dict):
         return None
     texts = {key: _piece_text(event.data[key]) for key in _PIECE_FIELDS if key in event.data}

@@ -17,7 +17,7 @@ Chunks = list[tuple[float, bytes]]
 _NDJSON_TYPES = ("ndjson", "jsonl", "jsonlines", "json-lines", "stream+json")
 _SSE_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:(?::|id:|retry:)[^\r\n]*[\r\n]+)*(?:data|event):")
 _TWO_OBJECTS = re.compile(rb"(?:\xef\xbb\xbf)?\{[^\n]*\}\r?\n\s*\{")
-_BLANK_LINE = re.compile(rb"\r\n\r\n|\n\n|\r\r")
+_EVENT_ENDS = (b"\n\n", b"\r\n\r\n", b"\r\r")
 _PROVIDER_END = re.compile(
     rb"(?:^|[\r\n])(?:data: ?\[DONE\]|event: ?(?:message_stop|response\.(?:completed|incomplete|failed)))(?:[\r\n]|$)"
 )
@@ -45,7 +45,7 @@ def framing_of(reply: Reply) -> Framing | None:
     if media_type.endswith(_NDJSON_TYPES):
         return "ndjson"
     body = b"".join(chunk for _, chunk in reply.chunks)
-    if _SSE_START.match(body) and _BLANK_LINE.search(body):
+    if _SSE_START.match(body) and any(end in body for end in _EVENT_ENDS):
         return "sse"
     return "ndjson" if _TWO_OBJECTS.match(body) else None
 
@@ -60,11 +60,16 @@ def read_events(chunks: Chunks, framing: Framing) -> list[Event]:
             raise BadReply("sent a line that is not a JSON object", broken.text)
         return events
     events = list(_server_sent(chunks))
-    tail = b"".join(chunk for _, chunk in chunks[-4:])
-    whole = not events or events[-1].data is not None or events[-1].text == DONE or tail.endswith((b"\n", b"\r"))
-    if not whole:
+    if events and not _is_whole(events[-1], b"".join(chunk for _, chunk in chunks[-4:])):
         raise cut_short("it ends inside an event")
     return events
+
+
+def _is_whole(last: Event, tail: bytes) -> bool:
+    """Without its blank line, an event counts only if its data is plainly complete."""
+    if tail.endswith(_EVENT_ENDS) or last.data is not None or last.text == DONE:
+        return True
+    return bool(last.text) and tail.endswith((b"\n", b"\r"))
 
 
 def read_lines(chunks: Chunks) -> Iterator[tuple[float, str]]:
@@ -130,7 +135,7 @@ class StreamEnd:
         self._framing = self._framing or self._recognise()
         if self._framing in (None, "neither") or not chunk.endswith((b"\n", b"\r")):
             return False
-        if self._framing == "sse" and not self._pending.endswith((b"\n\n", b"\r\r", b"\r\n\r\n")):
+        if self._framing == "sse" and not self._pending.endswith(_EVENT_ENDS):
             return False
         whole, self._pending = bytes(self._pending), bytearray()
         if self._framing == "sse" and _PROVIDER_END.search(whole):

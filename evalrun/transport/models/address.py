@@ -44,7 +44,7 @@ def is_openai_or_azure(url: SplitResult) -> bool:
 
 
 def api_key(endpoint: ModelEndpoint, protocol: ModelProtocol, env: Mapping[str, str]) -> str | None:
-    name = _key_name(endpoint, protocol)
+    name = key_name(endpoint, protocol)
     return (env.get(name, "").strip() or None) if name else None
 
 
@@ -64,7 +64,7 @@ def authorize(
     endpoint: ModelEndpoint, protocol: ModelProtocol, who: str, env: Mapping[str, str]
 ) -> tuple[str, dict[str, str]]:
     """The key, if this endpoint gets one, and the headers of each request."""
-    name = _key_name(endpoint, protocol)
+    name = key_name(endpoint, protocol)
     key = required_key(name, who, env) if name else ""
     if protocol == "anthropic":
         return key, {"anthropic-version": ANTHROPIC_VERSION} | ({"x-api-key": key} if key else {})
@@ -74,7 +74,7 @@ def authorize(
     return key, {"api-key": key} if azure_deployment else {"authorization": f"Bearer {key}"}
 
 
-def _key_name(endpoint: ModelEndpoint, protocol: ModelProtocol) -> str | None:
+def key_name(endpoint: ModelEndpoint, protocol: ModelProtocol) -> str | None:
     if endpoint.api_key_env:
         return endpoint.api_key_env
     if endpoint.token_command or _KEY_HEADERS & {name.lower() for name in endpoint.headers}:

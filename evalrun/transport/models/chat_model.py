@@ -149,8 +149,8 @@ class ChatModel:
                     continue
                 self._dropped.add(name)
                 return _Adapted(drop_schema=False)
-        if not self._has_answered and (name := _named_param(reply.text, params)):
-            raise RunStopped(f"{error}. It does not take params.{name}: remove or change that in the config")
+        if not self._has_answered and (param := _named_param(reply.text, params)):
+            raise RunStopped(f"{error}. It does not take params.{param}: remove or change that in the config")
         # Not every server says what it objects to.
         if question.schema and not self._takes_schema:
             return _Adapted(drop_schema=True)

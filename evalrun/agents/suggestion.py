@@ -1,0 +1,141 @@
+"""Guesses the `response` mapping for a reply of an unfamiliar shape."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from evalrun.agents.answers import SESSION_FIELDS, TEXT_FIELDS, read_tool_call
+from evalrun.agents.streamed import is_usual_end
+from evalrun.transport.bad_reply import BadReply
+from evalrun.transport.models.completion import read_usage
+from evalrun.transport.reply import Reply, parse_json
+from evalrun.transport.streams import DONE, Event, framing_of, read_events
+
+Steps = tuple[str | int, ...]
+
+_ANSWER_KEY = re.compile("|".join((*TEXT_FIELDS, "result", "completion", "delta", "token", "chunk", "msg")), re.I)
+_LABEL_KEY = re.compile(r"(?i:^|[_.-])(?i:id|type|role|status|model|event|name|url|error)$|Id$|(?i:time|date|created)")
+_ASIDE_KEY = re.compile(r"reason|think|thought|prompt|question|query|request|input|source|document|debug|arg", re.I)
+_TOOL_KEY = re.compile(r"tool|function|action|call", re.I)
+
+
+def suggest_mapping(reply: Reply, user_message: str) -> dict[str, str]:
+    """Empty if the reply is not JSON, whole or streamed."""
+    events, streamed = _events(reply)
+    values = _values_by_path(events)
+    texts = {steps: found for steps, all_found in values.items() if (found := _strings(all_found))}
+    candidates = [steps for steps, found in texts.items() if "".join(found).strip() and not _is_label(steps)]
+    mapping = {}
+    if candidates:
+        best = max(candidates, key=lambda steps: _likeness(steps, texts[steps], user_message))
+        mapping["text"] = _spelled(best)
+        if streamed and (kind := _text_kind(events, best)):
+            mapping["textEvent"] = kind
+    for key, fits in (("toolCalls", _holds_calls), ("sessionId", _holds_session), ("usage", _holds_tokens)):
+        if steps := next((steps for steps, found in values.items() if steps and fits(steps, found[-1])), None):
+            mapping[key] = _spelled(steps)
+    if streamed and (done := _end_mark(events)):
+        mapping["done"] = done
+    return mapping
+
+
+def spelled_out(reply: Reply) -> list[str]:
+    """Every text that a stream's events add up to: a secret may be split among them."""
+    events, streamed = _events(reply)
+    if not streamed:
+        return []
+    joined = ["".join(_strings(found)) for found in _values_by_path(events).values()]
+    return [*joined, "".join(event.text for event in events if event.data is None)]
+
+
+def _events(reply: Reply) -> tuple[list[Event], bool]:
+    try:
+        if framing := framing_of(reply):
+            return read_events(reply.chunks, framing), True
+        return [Event(0.0, "", "", parse_json(reply.text))], False
+    except (BadReply, ValueError):
+        return [], False
+
+
+def _values_by_path(events: list[Event]) -> dict[Steps, list[Any]]:
+    values = defaultdict(list)
+    for event in events:
+        for steps, value in _walk(event.data, ()):
+            values[steps].append(value)
+    return values
+
+
+def _walk(value: Any, steps: Steps) -> Iterator[tuple[Steps, Any]]:
+    """Of a list, only the last item: in a list of messages that is the newest."""
+    yield steps, value
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _walk(item, (*steps, key))
+    elif isinstance(value, list) and value:
+        yield from _walk(value[-1], (*steps, -1))
+
+
+def _strings(values: list[Any]) -> list[str]:
+    return [value for value in values if isinstance(value, str)]
+
+
+def _keys(steps: Steps) -> list[str]:
+    return [step for step in steps if isinstance(step, str)] or [""]
+
+
+def _is_label(steps: Steps) -> bool:
+    return bool(_LABEL_KEY.search(_keys(steps)[-1]))
+
+
+def _likeness(steps: Steps, texts: list[str], user_message: str) -> tuple[bool, int, float]:
+    """An answer is no echo and no aside, comes in many pieces, and is prose under a likely name."""
+    text, keys = "".join(texts), _keys(steps)
+    aside = any(_ASIDE_KEY.search(key) or _TOOL_KEY.search(key) for key in keys)
+    prose = min(len(text.split()) + len(text) / 20, 60) * (3 if _ANSWER_KEY.search(keys[-1]) else 1)
+    return not aside and text != user_message, len(set(texts)), prose
+
+
+def _text_kind(events: list[Event], steps: Steps) -> str | None:
+    """Needed only where several kinds of event have text at the path."""
+    kinds = [event.kind for event in events if any(s == steps and v for s, v in _walk(event.data, ()))]
+    return max(dict.fromkeys(kinds), key=kinds.count) if len(set(kinds)) > 1 else None
+
+
+def _end_mark(events: list[Event]) -> str | None:
+    if len(events) < 2:
+        return None
+    *earlier, last = events
+    if last.text.strip() == DONE:
+        return DONE
+    if last.kind and all(event.kind != last.kind for event in earlier):
+        return last.kind
+    before = _values_by_path(earlier)
+    flags = (steps for steps, value in _walk(last.data, ()) if value is True and not any(before.get(steps, ())))
+    return next(map(_spelled, flags), last.kind if is_usual_end(last) else None)
+
+
+def _holds_calls(steps: Steps, value: Any) -> bool:
+    if not _TOOL_KEY.search(_keys(steps)[-1]) or not isinstance(value, list | dict):
+        return False
+    try:
+        return all(read_tool_call(item).name for item in (value if isinstance(value, list) else [value]))
+    except BadReply:
+        return False
+
+
+def _holds_session(steps: Steps, value: Any) -> bool:
+    return steps[-1] in SESSION_FIELDS and len(steps) > 1 and isinstance(value, str | int)
+
+
+def _holds_tokens(steps: Steps, value: Any) -> bool:
+    return steps != ("usage",) and read_usage(value).output_tokens > 0
+
+
+def _spelled(steps: Steps) -> str:
+    plain = (isinstance(step, str) and step.isascii() and step.isidentifier() for step in steps)
+    spellings = (
+        f".{s}" if dot else f"[{json.dumps(s, ensure_ascii=False)}]" for s, dot in zip(steps, plain, strict=True)
+    )
+    return "$" + "".join(spellings)

@@ -1,0 +1,40 @@
+"""evalrun doctor"""
+
+from typing import Annotated
+
+import typer
+
+from evalrun.cli.options import AgentName, AgentUrl, AsJson, ConfigFile, JudgeModel
+
+
+def command(
+    case: Annotated[str | None, typer.Argument(help="A case's id. Default: the first normal case.")] = None,
+    message: Annotated[str | None, typer.Option("--message", "-m", help="Send this in place of a case.")] = None,
+    full: Annotated[bool, typer.Option("--full", help="Show long requests and replies whole.")] = False,
+    config: ConfigFile = None,
+    agent: AgentName = None,
+    agent_url: AgentUrl = None,
+    judge_model: JudgeModel = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send one case; show what was sent, what came back, how it was read, and whether the judge works."""
+    import asyncio
+
+    import msgspec
+
+    from evalrun.cli.app import EXIT_INCOMPLETE
+    from evalrun.engine.doctor import examine
+    from evalrun.reports.console import make_console
+    from evalrun.reports.doctor import print_examination
+    from evalrun.reports.json_report import dump_json
+    from evalrun.suite.project import load_project
+
+    if case and message is not None:
+        raise typer.BadParameter("give a case or --message, not both")
+    project = load_project(config, agent=agent, agent_url=agent_url, judge_model=judge_model)
+    examination = asyncio.run(examine(project, case, message))
+    if as_json:
+        print(dump_json(msgspec.to_builtins(examination)))
+    else:
+        print_examination(examination, make_console(), full=full)
+    raise typer.Exit(0 if examination.works else EXIT_INCOMPLETE)

@@ -1,0 +1,141 @@
+"""What every adapter must do, whatever its protocol. Each gets one run, against an agent that echoes."""
+
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.agents import wire
+from tests.agents.echo_agent import CALL, echo
+from tests.agents.harness import checked, conversation, run
+from tests.agents.wire import Says
+from tests.support.project import Project
+from tests.support.server import Response, Server
+
+SECRET = "sk-contract-0123456789"
+AWKWARD = 'Привіт {{name}} {# ${HOME} "q" \\ 🏃\u2028\nend'
+MODELS = [f"{protocol}{manner}" for protocol in wire.BODIES for manner in ("", "+stream")]
+WITH_TOOLS = ["http", "sse", "ndjson", "vercel", *MODELS, "command"]
+CONVERSING = [*WITH_TOOLS, "a2a"]
+ADAPTERS = [*CONVERSING, "mcp"]
+
+
+def http_agent(adapter, request):
+    protocol = adapter.removesuffix("+stream")
+    if protocol in wire.BODIES:
+        said = wire.user_texts(request)
+    else:
+        said = [*(m["content"] for m in request.json.get("previousMessages", [])[::2]), request.json["userMessage"]]
+    if said[-1] == "fail":
+        return Response({"error": {"message": "It broke"}}, 500)
+    body = echo(said)
+    says = Says(body["response"], [(c["name"], c["arguments"]) for c in body["toolCalls"]], body["reasoning"])
+    if protocol in wire.BODIES:
+        return wire.model_reply(protocol, request, says)
+    if adapter == "vercel":
+        return wire.sse(wire.vercel_events(says))
+    events = [*({"delta": piece} for piece in wire.pieces(says.text)), body | {"done": True}]
+    return {"http": lambda _: body, "sse": wire.sse, "ndjson": wire.ndjson}[adapter](events)
+
+
+@contextmanager
+def agent_section(adapter, server):
+    if adapter == "a2a":
+        from tests.support.a2a_server import a2a_server
+
+        with a2a_server() as section:
+            yield section
+    elif adapter == "mcp":
+        from tests.support.mcp_server import mcp_server
+
+        with mcp_server("current") as section:
+            yield {"url": None, "mcp": section}
+    elif adapter == "command":
+        yield {"url": None, "command": [sys.executable, "-IS", str(Path(__file__).with_name("echo_agent.py"))]}
+    else:
+        server.agent = lambda request: http_agent(adapter, request)
+        protocol, _, stream = adapter.partition("+")
+        yield wire.model_settings(server, protocol, stream=bool(stream)) if adapter in MODELS else {}
+
+
+def cases_for(adapter):
+    texts = {"echo": AWKWARD, "secret": f"The key is {SECRET}"}
+    checks = {"echo": [{"equals": AWKWARD}], "secret": [{"contains": SECRET[:12]}]}
+    if adapter == "mcp":
+        calls = {id: {"name": "echo", "arguments": {"text": text}} for id, text in texts.items()}
+        return [checked(id, input=None, callTool=calls[id], checks=checks[id], rubric="basic-v1") for id in texts]
+    cases = [checked(id, text, checks=checks[id], rubric="basic-v1") for id, text in texts.items()]
+    recalled = conversation("recall", "one", "two", "recall", checks=[{"equals": "one | two | recall"}])
+    return [*cases, checked("fail"), checked("tool"), recalled]
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    done = {}
+
+    def of(adapter):
+        if adapter not in done:
+            server = Server()
+            project = Project(tmp_path_factory.mktemp("contract"), server)
+            try:
+                with agent_section(adapter, server) as section:
+                    project.configure(agent=section | {"retries": 0}, judge={"apiKeyEnv": "JUDGE_KEY"})
+                    done[adapter] = project, run(project, *cases_for(adapter), repeats=2, env={"JUDGE_KEY": SECRET})
+            finally:
+                server.close()
+        return done[adapter]
+
+    return of
+
+
+@pytest.mark.parametrize("adapter", ADAPTERS)
+def test_text_goes_there_and_back_unchanged(runs, adapter):
+    seen = runs(adapter)[1]["echo"]
+    assert seen.exchange.text == AWKWARD
+    assert seen.sample.checks_passed and seen.sample.scores["overall"] == 9
+
+
+@pytest.mark.parametrize("adapter", ADAPTERS)
+def test_the_request_the_time_and_the_call_are_recorded(runs, adapter):
+    seen = runs(adapter)[1]["echo"]
+    assert "Привіт" in str(seen.exchange.request) and "Привіт" in seen.exchange.user_message
+    assert seen.sample.seconds > 0 and seen.sample.agent.calls == 1
+    streams = adapter in ("sse", "ndjson", "vercel") or adapter.endswith("+stream")
+    assert (seen.sample.first_token_seconds is not None) == streams
+
+
+@pytest.mark.parametrize("adapter", ADAPTERS)
+def test_checks_see_a_secret_and_nothing_else_does(runs, adapter):
+    project, seen = runs(adapter)
+    assert seen["secret"].sample.checks_passed
+    assert seen["secret"].exchange.text == "The key is [redacted]"
+    saved = [file.read_bytes() for file in (project.root / ".evalrun").rglob("*") if file.is_file()]
+    assert not any(SECRET.encode() in text for text in [*saved, *(r.body for r in project.server.judge_requests)])
+
+
+@pytest.mark.parametrize("adapter", CONVERSING)
+def test_a_failure_is_an_error_and_not_an_answer(runs, adapter):
+    sample = runs(adapter)[1]["fail"].sample
+    assert sample.error.startswith("the agent") and sample.checks_passed is None
+
+
+@pytest.mark.parametrize("adapter", CONVERSING)
+def test_each_repeat_is_one_conversation_of_its_own(runs, adapter):
+    seen = runs(adapter)[1]["recall"]
+    assert [exchange.user_message for exchange in seen.transcript.exchanges] == ["one", "two", "recall"]
+    assert [sample.checks_passed for sample in seen.samples] == [True, True]
+
+
+@pytest.mark.parametrize("adapter", WITH_TOOLS)
+def test_tool_calls_and_reasoning_are_kept_apart_from_the_answer(runs, adapter):
+    seen = runs(adapter)[1]
+    assert [{"name": call.name, "arguments": call.arguments} for call in seen["tool"].exchange.tool_calls] == [CALL]
+    assert (seen["tool"].exchange.text, seen["tool"].exchange.reasoning) == ("tool", "Let me think")
+    assert seen["echo"].exchange.tool_calls == []
+
+
+@pytest.mark.parametrize("adapter", [adapter for adapter in WITH_TOOLS if adapter != "vercel"])
+def test_tokens_add_up_over_a_conversation(runs, adapter):
+    usage = runs(adapter)[1]["recall"].sample.agent
+    assert (usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.model) == (90, 30, 21, wire.MODEL)

@@ -1,0 +1,97 @@
+"""Seeded properties of the stream readers: any splitting, any cut, any junk."""
+
+from contextlib import suppress
+
+import httpx
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evalrun.agents.answers import Fields, read_body
+from evalrun.agents.streamed import StreamReader
+from evalrun.core.config.agent import ResponseMapping
+from evalrun.core.errors import CallError
+from evalrun.core.transcript import Exchange
+from evalrun.transport.bad_reply import reading
+from evalrun.transport.redaction import Redactor
+from evalrun.transport.reply import Reply
+from evalrun.transport.streams import StreamEnd, framing_of
+from tests.agents.wire import BODIES, EVENTS, Says, encode, sse_frames, vercel_events
+
+SHAPES = EVENTS | {"vercel": vercel_events}
+TEXTS = st.lists(st.sampled_from([*'a ї🏃"\\{\r\n\u2028\u0085\ufeff', "data: [DONE]\n\n"]), min_size=1, max_size=12)
+JUNK = st.recursive(
+    st.none() | st.booleans() | st.integers(-1, 2) | st.sampled_from(["", "x", "text", "message", "{"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["type", "text", "name"]), inner),
+    max_leaves=3,
+)
+
+
+def read(chunks):
+    reply = Reply(200, httpx.Headers({"content-type": "text/event-stream"}), list(enumerate(chunks)), 1.0)
+    with reading("the agent", Redactor()):
+        return StreamReader(Fields(ResponseMapping())).read(reply, framing_of(reply)).exchange
+
+
+def stream(shape, says, newline="\n"):
+    frames = sse_frames(SHAPES[shape](says), named=shape in ("anthropic", "openai-responses"))
+    return "".join(frames).replace("\n", newline).encode()
+
+
+def damage(data, value):
+    """The same structure with one value, at any depth, replaced by junk."""
+    if not isinstance(value, dict | list) or not value or data.draw(st.integers(0, 5)) == 5:
+        return data.draw(JUNK)
+    copy, key = value.copy(), data.draw(st.sampled_from(list(value) if isinstance(value, dict) else range(len(value))))
+    copy[key] = damage(data, value[key])
+    return copy
+
+
+def assert_storable(exchange):
+    msgspec.json.decode(msgspec.json.encode(exchange), type=Exchange)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@settings(max_examples=60)
+@given(text=TEXTS.map("".join), newline=st.sampled_from(["\n", "\r\n", "\r"]), size=st.integers(1, 90))
+def test_where_the_bytes_are_split_changes_nothing(shape, text, newline, size):
+    whole = stream(shape, Says(text, [("search", {"q": text})]), newline)
+    chunks, finished = [], StreamEnd()
+    for start in range(0, len(whole), size):
+        chunks.append(whole[start : start + size])
+        if ended := finished(chunks[-1]):
+            break
+    exchange = read(chunks)
+    assert ended
+    assert (exchange.text, exchange.tool_calls[0].arguments) == (text, {"q": text})
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_cut_at_any_byte_gives_an_error_or_the_whole_answer(shape):
+    whole, answers = stream(shape, Says("Привіт", [("go", {})])), set()
+    for end in range(len(whole) + 1):
+        with suppress(CallError):
+            exchange = read([whole[:end]])
+            answers.add((exchange.text, len(exchange.tool_calls or ())))
+    assert answers == {("Привіт", 1)}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@settings(max_examples=150)
+@given(data=st.data())
+def test_a_damaged_stream_is_read_or_refused(shape, data):
+    events = SHAPES[shape](Says("Hi", [("go", {})], "hm"))
+    index = data.draw(st.integers(0, len(events) - 1))
+    events[index] = damage(data, events[index])
+    with suppress(CallError):
+        assert_storable(read([frame.encode() for frame in sse_frames(events)]))
+
+
+@pytest.mark.parametrize("protocol", BODIES)
+@settings(max_examples=150)
+@given(data=st.data())
+def test_a_damaged_reply_is_read_or_refused(protocol, data):
+    body = damage(data, BODIES[protocol](Says("Hi", [("go", {})], "hm")))
+    with suppress(CallError), reading("the agent", Redactor()):
+        assert_storable(read_body(encode(body), Fields(ResponseMapping())).exchange)
