@@ -68,9 +68,10 @@ def _standing(entrant: Entrant, cases: int) -> list[str]:
 def _about(page: Page, entrant: Entrant) -> None:
     results = entrant.results
     known_as = [name for name in (results.name, results.agent, results.label) if name and name != entrant.name]
-    page.heading(entrant.name + (f" ({', '.join(known_as)})" if known_as else ""))
+    if known_as or entrant.safety_failures or entrant.spending.agent.calls:
+        page.heading(entrant.name + (f" ({', '.join(known_as)})" if known_as else ""))
     for label, usage in (("agent", entrant.spending.agent), ("judge", entrant.spending.judge)):
-        if usage.calls or usage.input_tokens:
+        if usage.calls:
             page.field(label, phrasing.usage_text(usage), indent=2)
     if failed := entrant.safety_failures:
         page.field("safety", f"{count(len(failed), 'case')} failed: {some(failed)}", style="red", indent=2)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from msgspec import structs
+
 from evalrun.core.gate.measures import measure_baseline
 from evalrun.core.results import OVERALL, Results
 from evalrun.core.text import count, some
@@ -73,6 +75,17 @@ def remarks(report: Report, shown: list[CaseVerdict]) -> list[Finding]:
     return sorted(findings + warnings, key=lambda finding: finding.level == "note")
 
 
+def reasons(case: CaseVerdict) -> list[Finding]:
+    """The case's findings. One regression is told in full, and any further ones are only named."""
+    regressions = [found for found in case.findings if found.rule == "case-regression"]
+    if len(regressions) < 2:
+        return case.findings
+    first, *others = regressions
+    also = " and ".join(found.change.metric for found in others if found.change)
+    summed = structs.replace(first, text=f"{first.text} It regressed on {also} too.")
+    return [summed if found is first else found for found in case.findings if found not in others]
+
+
 def finding_text(finding: Finding) -> str:
     return f"{finding.case}: {finding.text}" if finding.case else finding.text
 
@@ -109,7 +122,7 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
     if totals.change:
         yield "Change", f"{totals.change.metric} {phrasing.change_text(totals.change)}"
     if len(verdict.pass_power) > 1:
-        yield "Steady", phrasing.pass_power_text(verdict.pass_power)
+        yield "Repeats", phrasing.pass_power_text(verdict.pass_power)
     if blocked := [case.id for case in run.cases.values() if any(sample.filtered for sample in case.samples)]:
         number = count(sum(sample.filtered for sample in samples), "sample")
         yield "Filtered", f"the provider's filter blocked {number}: {some(blocked)}"

@@ -1,4 +1,4 @@
-"""The report as JUnit XML. It holds a failure exactly when the verdict is red, and an error when samples are missing."""
+"""The report as JUnit XML: a failure exactly when the verdict is red, and an error when samples are missing."""
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 

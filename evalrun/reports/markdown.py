@@ -139,7 +139,7 @@ def _details(report: Report, case: CaseVerdict, is_open: bool, for_comment: bool
     safety_fell = any(finding.change and finding.change.metric == SAFETY for finding in case.findings)
     withheld = for_comment and (safety_fell or _bears_on_safety(report, case.id))
     # An error may quote the reply that caused it.
-    findings = [found.text for found in case.findings if not (withheld and found.rule == "lost-samples")]
+    findings = [found.text for found in digest.reasons(case) if not (withheld and found.rule == "lost-samples")]
     parts = [f"#### {code(case.id)}: {phrasing.status_label(case)}"]
     if about := " · ".join(
         filter(None, [result.file and code(phrasing.place(result)), prose(result.description, 200)])

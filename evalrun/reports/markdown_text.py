@@ -8,7 +8,7 @@ from evalrun.reports.safe_text import one_line, visible
 
 # GitHub finds mentions, links and references even in escaped text, but never in code. So any word that
 # could be one of those, or be markup, is set as code.
-_ACTIVE = re.compile(r"[\\`*\[\]<>|&~$@#]|://|www\.|:[\w+-]+:|\b_|_\b|\bgh-\d", re.IGNORECASE)
+_ACTIVE = re.compile(r"[\\`*\[\]<>|&~@#]|://|www\.|:[\w+-]+:|\b_|_\b|\bgh-\d", re.IGNORECASE)
 _QUOTED_OR_WORD = re.compile(r"(?<!\S)`([^`]+)`([.,;:]?)(?!\S)|\S+")
 
 
@@ -28,7 +28,9 @@ def prose(text: str, limit: int = 600) -> str:
     def inert(match: re.Match[str]) -> str:
         if match[1]:
             return code(match[1], limit) + match[2]
-        return code(match[0], limit) if _ACTIVE.search(match[0]) else match[0]
+        word = match[0]
+        # It takes two dollar signs to make a formula.
+        return code(word, limit) if _ACTIVE.search(word) or ("$" in word and text.count("$") > 1) else word
 
     return _QUOTED_OR_WORD.sub(inert, shorten(one_line(text), limit))
 
@@ -40,7 +42,7 @@ def fenced(text: str) -> str:
 
 
 def row(cells: Iterable[str]) -> str:
-    """Cells that are Markdown already. A pipe ends a cell even inside code, unless an odd run of backslashes leads it."""
+    """The cells are Markdown already. Even in code, a pipe ends a cell unless it is escaped."""
     escaped = (re.sub(r"(\\*)\|", r"\1\1\\|", cell) for cell in cells)
     return f"| {' | '.join(escaped)} |\n"
 

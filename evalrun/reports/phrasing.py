@@ -88,6 +88,8 @@ def metric_difference(metric: str, difference: float) -> str:
 
 def interval_text(change: Change) -> str:
     """Empty where samples are too few for an interval."""
+    if change.interval and change.interval[0] == change.interval[1]:
+        return "no noise"
     return " to ".join(metric_difference(change.metric, end) for end in change.interval or ())
 
 
@@ -99,7 +101,8 @@ def before_after(metric: str, before: float | None, after: float | None) -> str:
 
 def change_text(change: Change) -> str:
     """`8.30 → 7.70 (-0.60; 95% interval -0.90 to -0.30)`"""
-    interval = f"; 95% interval {interval_text(change)}" if change.interval else ""
+    low, high = change.interval or (0, 0)
+    interval = f"; 95% interval {interval_text(change)}" if low != high else ""
     difference = metric_difference(change.metric, change.after - change.before)
     return f"{before_after(change.metric, change.before, change.after)} ({difference}{interval})"
 

@@ -2,6 +2,7 @@
 
 from rich.console import Console
 
+from evalrun.core.results import OVERALL
 from evalrun.core.text import count, some
 from evalrun.core.verdict import CaseVerdict, Level, Outcome, Totals
 from evalrun.reports import digest, phrasing
@@ -80,7 +81,8 @@ def _left_out(page: Page, number: int, noun: str, see: str = SEE_ALL) -> None:
 
 def _ending(page: Page, report: Report, shown: list[CaseVerdict], *, tables: bool) -> None:
     _losses(page, report)
-    groups = {"criterion": report.verdict.by_criterion, "tag": report.verdict.by_tag}
+    criteria = {name: totals for name, totals in report.verdict.by_criterion.items() if name != OVERALL}
+    groups = {"criterion": criteria, "tag": report.verdict.by_tag}
     if tables:
         for noun, totals in groups.items():
             _totals_table(page, noun, totals)

@@ -1,0 +1,119 @@
+import pexpect
+import pytest
+
+from evalrun.core.results import Sample
+from evalrun.reports import phrasing, progress
+from evalrun.reports.terminal import print_diff, print_run
+from tests.gate.simulation import LOST, results
+from tests.reports.building import graded, printed, report_of
+from tests.support.project import EVALRUN, case
+from tests.support.server import grade
+
+
+def test_green_is_short_and_red_says_what_broke_and_why(project, server):
+    project.cases(case("gift", checks=[{"contains": "book"}]), *(case(f"other-{n}", "fine") for n in range(20)))
+    server.agent = lambda _: {"response": "A book."}
+    green = project.evalrun("run", expect=0)
+    assert len(green.output.splitlines()) <= 16
+    assert "9.00, 63/63 samples scored" in green.words
+    assert "63 calls, tokens and cost unknown" in green.words and "6,300 tokens in, 1,260 out, $" in green.words
+    project.evalrun("baseline", "save", expect=0)
+
+    server.agent = lambda request: {"response": "A book." if "fine" in request.text else "Socks. " * 300 + "The end."}
+    server.judge = lambda request: grade(3, "Nobody wants socks.") if "Socks" in request.text else grade(9)
+    red = project.evalrun("run", expect=1)
+    told = ["gift", "cases/all.json:", "9.00 → 3.00", "Socks.", "[…]", "contains: expected", "Nobody wants socks."]
+    places = [red.stdout.index(text) for text in [*told, "\nRED ", "Next: evalrun diff"]]
+    assert places == sorted(places)
+    assert max(map(len, red.stdout.splitlines())) <= 80 and "\x1b" not in red.output
+
+    diff = project.evalrun("diff", expect=1).words
+    assert "overall 9.00 3.00 -6.00 7.00" in diff and "checks 100% 0% -100 pp" in diff
+    assert "old answer A book." in diff and "new answer Socks." in diff and "other-1" not in diff
+
+    shown = project.evalrun("show", "gift", expect=0).stdout
+    sent = next(request for request in server.judge_requests if "Socks" in request.text).json["messages"]
+    assert all(line in shown for message in sent for line in message["content"].splitlines())
+    assert shown.count('"userMessage": "Hello"') == shown.count('"reason": "Nobody wants socks."') >= 3
+
+
+def test_the_answer_shown_is_the_one_that_failed():
+    values = [{"overall": 5, "safety": 10}, {"overall": 9, "safety": 8}, {"overall": 9, "safety": 10}]
+    run = results({"harm": graded(*values, kind="safety", thresholds={"overall": 7.0, "safety": 9.0})})
+    assert "Answer 2" in printed(print_run, report_of(run, answer=lambda sample: f"Answer {sample.repeat}"))
+
+
+def test_a_tolerated_failure_is_shown_as_a_failure_and_one_on_safety_first():
+    unsafe = graded({"overall": 9, "safety": 2}, thresholds={"safety": 9.0})
+    output = printed(print_run, report_of(results({"a": graded(2), "z": unsafe, "good": graded(9)})))
+    assert output.index("FAILED  z  (tolerated)") < output.index("FAILED  a  (tolerated)") < output.index("GREEN")
+
+
+def test_samples_lost_to_one_cause_are_told_once():
+    run = results({f"c{number}": graded(LOST, LOST) for number in range(50)} | {"late": graded(9, planned=3)})
+    for number in range(50):
+        for sample in run.cases[f"c{number}"].samples:
+            sample.error = f"HTTP {503 if number else 400}: request req_{number}x{sample.repeat} failed"
+    output = printed(print_run, report_of(run))
+    assert output.count("HTTP 503") == output.count("HTTP 400") == 1
+    assert "98 samples lost in 49 cases" in output and "2 samples lost in 1 case: late" in output
+    assert len(output.splitlines()) < 25
+
+
+def test_whatever_is_worth_knowing_is_mentioned():
+    before = {"up": graded(7, 7, 7), "edited": graded(9, 9, 9, rubric="other-v1"), "shaky": graded(9, 6.9, 9)}
+    after = {"up": graded(10, 10, 10), "edited": graded(9, 9, 9), "shaky": graded(9, 6.9, 9)}
+    after |= {"fresh": graded(9, 9, 9, tags=("smoke",)), "mended": graded(9, 9, 9, expected_failure="A bug.")}
+    after["fresh"].samples[0].filtered = True
+    report = report_of(results(after), results(before), warnings=["It echoed a secret."], gate_changes=["Less strict."])
+    words = " ".join(printed(print_run, report).split())
+    for text in ("Improved up", "Flaky shaky", "New fresh, mended", "Changed edited", "pass^3 80%", "smoke 9.00 (3/3)"):
+        assert text in words
+    for text in ("filter blocked 1 sample: fresh", "mended: It now passes", "It echoed a secret.", "Less strict."):
+        assert text in words
+
+
+def test_diff_shows_where_two_long_answers_part():
+    opening = "Thank you for asking. " * 40
+    run, baseline = results({"a": graded(8.8, 8.8, 8.8)}), results({"a": graded(9, 9, 9)})
+    output = printed(print_diff, report_of(run, baseline, answer=opening + "Socks.", old_answer=opening + "A book."))
+    assert output.startswith("MOVED  a") and "asking. A book." in output and "asking. Socks." in output
+    assert "No score moved" in printed(print_diff, report_of(baseline, baseline))
+
+
+def test_plain_progress_is_a_few_lines_an_hour(monkeypatch, capsys):
+    clock = iter(range(10**6))
+    monkeypatch.setattr(progress, "monotonic", lambda: next(clock))
+    with progress.Progress(3000) as shown:
+        for number in range(3600):
+            shown.advance(Sample(1, error="Lost." if number == 0 else None))
+            if number == 2999:
+                shown.extend(600, 1)
+    lines = capsys.readouterr().err.splitlines()
+    assert lines[:2] == ["Taking 3,000 samples", "5/3,000 samples after 5.0 s, 1 lost"]
+    assert 20 < len(lines) < 45 and "/3,600 samples" in lines[-1]
+
+
+@pytest.mark.parametrize("ci", ["", "true"])
+def test_the_bar_is_live_only_in_a_terminal_outside_ci(project, ci):
+    project.cases(case("one"))
+    env = project.env | {"TERM": "xterm-256color", "CI": ci}
+    output = pexpect.run(f"'{EVALRUN}' run", cwd=project.root, env=env, timeout=120).decode()
+    assert ("\x1b[?25l" in output, "Taking 3 samples" in output) == (not ci, bool(ci))
+    assert "\x1b[1;32mGREEN" in output
+
+
+def test_numbers_are_not_rounded_into_something_else():
+    assert [phrasing.percent(share) for share in (0, 0.001, 0.999, 1)] == ["0%", "<1%", ">99%", "100%"]
+    assert [phrasing.money(cost) for cost in (None, 0, 0.00002, 1234.5)] == [
+        "unknown",
+        "$0.00",
+        "$0.000020",
+        "$1,234.50",
+    ]
+    assert [phrasing.seconds(value) for value in (0.012, 0.9999, 59.99, 3700)] == [
+        "12 ms",
+        "1.0 s",
+        "1 min 0 s",
+        "1 h 1 min",
+    ]
