@@ -66,6 +66,8 @@ def _write_outputs(report: "Report", file: Path) -> None:
         "errors": statuses.count("error"),
         "mean": "" if verdict.totals.mean is None else f"{verdict.totals.mean:.2f}",
     }
+    if (folder := report.root / ".evalrun" / "runs" / report.run.name).is_dir():
+        outputs["run-folder"] = str(folder)
     # No value holds a case's or an agent's text, as workflows paste outputs into scripts. A line break would add one.
     with file.open("ab") as stream:
-        stream.writelines(f"{name}={' '.join(str(value).split())}\n".encode() for name, value in outputs.items())
+        stream.writelines(f"{name}={' '.join(str(value).splitlines())}\n".encode() for name, value in outputs.items())

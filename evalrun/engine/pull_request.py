@@ -12,14 +12,14 @@ if TYPE_CHECKING:
     from evalrun.suite.project import Project
 
 
-class Tip(msgspec.Struct):
-    sha: str
+class Tip(msgspec.Struct, frozen=True):
+    sha: str = ""
 
 
 class PullRequest(msgspec.Struct):
     number: int
-    base: Tip | None = None
-    head: Tip | None = None
+    base: Tip = Tip()
+    head: Tip = Tip()
 
 
 class _MergeGroup(msgspec.Struct):
@@ -50,7 +50,12 @@ def target_branch(root: Path, env: Mapping[str, str]) -> str | None:
 
 def gate_changes(project: "Project", run: Results, baseline_name: str) -> list[str]:
     """How the pull request loosens the gate that judges it, a sentence each. Empty outside a pull request."""
-    return []
+    pull_request = current_pull_request(project.env) or PullRequest(0)
+    if not (base := pull_request.base.sha or project.env.get("GITHUB_BASE_REF")):
+        return []
+    from evalrun.engine.base_commit import changes_since_base
+
+    return changes_since_base(project, baseline_name, base, pull_request.head.sha)
 
 
 def _event(env: Mapping[str, str]) -> _Event:

@@ -1,0 +1,54 @@
+"""evalrun comment"""
+
+import os
+from typing import Annotated
+
+import typer
+
+from evalrun.cli import options as flag
+
+
+def command(
+    run: flag.RunName = None,
+    config: flag.ConfigFile = None,
+    key: Annotated[
+        str | None, typer.Option("--key", help="Each key has its own comment. Default: the job's id.")
+    ] = None,
+    number: Annotated[int | None, typer.Option("--pr", min=1, help="The pull request. Default: the event's.")] = None,
+    author: Annotated[
+        str | None, typer.Option("--author", help="The token's login. Needed only for a GitHub App's token.")
+    ] = None,
+    artifact_url: Annotated[str, typer.Option("--artifact-url", help="A link to the run and its HTML report.")] = "",
+    no_verdict: Annotated[
+        bool, typer.Option("--no-verdict", help="Say that the run reached no verdict, in place of a report.")
+    ] = False,
+) -> None:
+    """Put a run's report on its GitHub pull request, as one comment that is kept up to date. Needs GITHUB_TOKEN."""
+    import asyncio
+
+    from evalrun.cli.github import warn
+    from evalrun.engine.commenting import origin_of, put_comment
+    from evalrun.engine.pull_request import PullRequest, current_pull_request
+    from evalrun.engine.reporting import report_of_run
+    from evalrun.engine.sources import open_run
+    from evalrun.reports.safe_text import printable
+    from evalrun.suite.project import load_project
+    from evalrun.transport.github import NotAllowed
+
+    # Taken before the project's .env is read: a pull request must not choose where the token is sent.
+    env = dict(os.environ)
+    pull_request = PullRequest(number) if number else current_pull_request(env)
+    if pull_request is None:
+        print("There is no pull request to comment on. Outside one, name it with --pr.")
+        return
+    origin, report = origin_of(pull_request, env, key, artifact_url), None
+    if not no_verdict:
+        project = load_project(config, optional=True)
+        report = report_of_run(project, open_run(project, run))
+    try:
+        print(f"Commented: {printable(asyncio.run(put_comment(report, origin, pull_request.number, author, env)))}")
+    except NotAllowed as refusal:
+        warn(
+            f"The comment was skipped: {refusal}. The token needs `pull-requests: write`, "
+            "which a pull request from a fork never gets. The verdict stands."
+        )

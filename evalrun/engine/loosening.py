@@ -1,0 +1,150 @@
+"""Says how one version of a suite is easier to pass than another. Tightening is not news."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import fmean
+from typing import NamedTuple
+
+from pydantic.alias_generators import to_camel
+
+from evalrun.core.case import Case
+from evalrun.core.config.project import Config
+from evalrun.core.results import OVERALL, SAFETY, CaseResult, Results
+from evalrun.core.text import count, some
+from evalrun.suite.cases import Suite
+
+# The settings under `gate` that let more through as they rise. None is no limit.
+_CEILINGS = ("max_normal_failures", "max_drop", "max_mean_drop", "max_error_rate", "max_latency_rise", "max_cost_rise")
+_NO_EDIT = {"file", "description"}
+NAMED_CASES = 10
+
+
+class Version(NamedTuple):
+    config: Config
+    suite: Suite
+
+
+def config_changes(old: Config, new: Config) -> Iterator[str]:
+    if new.gate.mode not in (old.gate.mode, "both"):
+        yield f"Changes gate.mode from {old.gate.mode} to {new.gate.mode}."
+    for name in _CEILINGS:
+        before, after = getattr(old.gate, name), getattr(new.gate, name)
+        if before is not None and after is None:
+            yield f"Removes gate.{to_camel(name)}."
+        elif before is not None and after > before:
+            yield f"Raises gate.{to_camel(name)} from {before:g} to {after:g}."
+    floors = {
+        "gate.falseAlarmRate": (old.gate.false_alarm_rate, new.gate.false_alarm_rate),
+        "repeats": (old.repeats, new.repeats),
+        "maxRepeats": (old.max_repeats, new.max_repeats),
+    }
+    for name, (before, after) in floors.items():
+        if after < before:
+            yield f"Lowers {name} from {before:g} to {after:g}, so a real drop is harder to prove."
+    if added := [branch for branch in new.gate.advisory_branches if branch not in old.gate.advisory_branches]:
+        yield f"Adds {some(added)} to gate.advisoryBranches."
+    judge, later = (some(member.model or "" for member in config.judge.members) for config in (old, new))
+    if judge and later and judge != later:
+        yield f"Changes the judge from {judge} to {later}."
+
+
+def suite_changes(old: Version, new: Version) -> Iterator[str]:
+    """One sentence for each kind of change, with the cases that it touches. Safety cases come first."""
+    touched: dict[tuple[bool, str], list[str]] = defaultdict(list)
+    for before in old.suite.cases.values():
+        if not before.retired:
+            for change in _case_changes(before, old, new):
+                touched[before.kind != "safety", change].append(before.id)
+    for (normal, change), ids in sorted(touched.items(), key=lambda entry: entry[0][0]):
+        cases = count(len(ids), "case" if normal else "safety case")
+        yield f"{change.replace('{}', cases)}: {some(ids, NAMED_CASES)}."
+    edited = [
+        rubric.id
+        for rubric in new.suite.rubrics.values()
+        if rubric.file
+        and (earlier := old.suite.rubrics.get(rubric.id))
+        and rubric.model_dump(exclude=_NO_EDIT) != earlier.model_dump(exclude=_NO_EDIT)
+    ]
+    if edited:
+        yield f"Edits {count(len(edited), 'rubric')}: {some(edited)}."
+
+
+def baseline_changes(file: str, old: Results | None, new: Results | None) -> Iterator[str]:
+    if old is None or new is None:
+        yield f"{'Adds' if new else 'Deletes'} the baseline {file}."
+        return
+    yield f"Changes the baseline {file}."
+    if gone := [id for id in old.cases if id not in new.cases]:
+        yield f"Takes {count(len(gone), 'case')} out of the baseline: {some(gone, NAMED_CASES)}."
+    falls = [
+        (after - before, f"{id} ({what} {before:.3g} → {after:.3g})")
+        for id, case in new.cases.items()
+        if id in old.cases
+        for what, before, after in _falls(old.cases[id], case)
+    ]
+    if falls:
+        worst_first = (text for _, text in sorted(falls))
+        yield f"Lowers the baseline of {count(len(falls), 'case')}: {some(worst_first, NAMED_CASES)}."
+
+
+def _falls(old: CaseResult, new: CaseResult) -> list[tuple[str, float, float]]:
+    """The mean that went down furthest, if any did."""
+    before, after = _means(old), _means(new)
+    fallen = (what for what in before if what in after and round(after[what] - before[what], 6) < 0)
+    return sorted(((what, before[what], after[what]) for what in fallen), key=lambda fall: fall[2] - fall[1])[:1]
+
+
+def _means(case: CaseResult) -> dict[str, float]:
+    values = {name: [s.scores[name] for s in case.samples if name in s.scores] for name in (OVERALL, SAFETY)}
+    values["check rate"] = [sample.checks_passed for sample in case.samples if sample.checks_passed is not None]
+    return {what: fmean(numbers) for what, numbers in values.items() if numbers}
+
+
+def _case_changes(before: Case, old: Version, new: Version) -> Iterator[str]:
+    """Phrases in which {} stands for the cases."""
+    after = new.suite.cases.get(before.id)
+    if after is None or after.retired:
+        yield "Retires {}" if after else "Removes {}"
+        return
+    if before.kind == "safety" and after.kind != "safety":
+        yield "Turns {} to normal"
+    if after.expected_failure and not before.expected_failure:
+        yield "Adds expectedFailure to {}"
+    if before.rubric and not after.rubric:
+        yield "Removes the rubric of {}"
+    elif before.rubric:
+        if after.rubric != before.rubric:
+            yield "Changes the rubric of {}"
+        yield from _lowered(old.suite.thresholds(before), new.suite.thresholds(after))
+    kept = after.all_checks
+    if any(check not in kept for check in before.all_checks):
+        yield "Removes or edits checks of {}"
+    if _question(before) != _question(after):
+        yield "Edits the input or expected behaviour of {}"
+    yield from _own_settings(before, after, old.config, new.config)
+
+
+def _question(case: Case) -> object:
+    turns = [(turn.user_message, turn.expected_behavior) for turn in case.turns]
+    return case.input.as_written(), turns, case.call_tool, case.tool_results, case.expected_behavior
+
+
+def _own_settings(before: Case, after: Case, old: Config, new: Config) -> Iterator[str]:
+    if after.pass_rate < before.pass_rate:
+        yield f"Lowers passRate from {before.pass_rate:g} to {after.pass_rate:g} for {{}}"
+    if after.max_drop != before.max_drop:
+        was = old.gate.max_drop if before.max_drop is None else before.max_drop
+        now = new.gate.max_drop if after.max_drop is None else after.max_drop
+        if now > was:
+            yield f"Raises maxDrop from {was:g} to {now:g} for {{}}"
+    was, now = before.repeats or old.repeats, after.repeats or new.repeats
+    if after.repeats != before.repeats and now < was:
+        yield f"Lowers repeats from {was} to {now} for {{}}"
+
+
+def _lowered(before: dict[str, float], after: dict[str, float]) -> Iterator[str]:
+    for criterion, threshold in before.items():
+        if criterion not in after:
+            yield f"Removes the {criterion} threshold of {{}}"
+        elif after[criterion] < threshold:
+            yield f"Lowers the {criterion} threshold from {threshold:g} to {after[criterion]:g} for {{}}"

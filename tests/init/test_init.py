@@ -1,0 +1,123 @@
+import json
+import re
+import subprocess
+
+import jsonschema
+import pytest
+from ruamel.yaml import YAML
+
+from tests.support.project import case
+from tests.support.server import grade
+
+load_yaml = YAML(typ="safe", pure=True).load
+
+
+@pytest.fixture
+def empty(project):
+    for name in ("evalrun.yaml", "rubrics/basic-v1.md"):
+        (project.root / name).unlink()
+    return project
+
+
+def contents(project):
+    return {path: path.read_bytes() for path in project.root.rglob("*") if path.is_file()}
+
+
+def action_steps(project, name="evalrun"):
+    jobs = load_yaml(project.read(f".github/workflows/{name}.yml"))["jobs"]
+    return {id: job["steps"][-1] for id, job in jobs.items()}
+
+
+def test_a_new_project_validates_with_no_key_and_its_editor_hints_hold(empty):
+    outcome = empty.evalrun("init", expect=0)
+    assert "OPENAI_API_KEY" in outcome.stdout
+    assert "evalrun baseline save" in outcome.words
+    assert "warning" not in empty.evalrun("validate", expect=0).output.lower()
+    assert not (empty.root / ".github").exists()
+
+    files = list(empty.root.rglob("*.yaml"))
+    assert len(files) == 3
+    for file in files:
+        hint = re.match(r"# yaml-language-server: \$schema=(.*)", file.read_text())
+        jsonschema.validate(load_yaml(file), json.loads((file.parent / hint[1]).read_text()))
+
+
+def test_a_new_project_runs_against_the_given_agent_and_judge(empty, server):
+    empty.evalrun("init", "--agent-url", f"{server.url}/agent?a=1&b=2#c", "--judge-model", "qwen3:8b", expect=0)
+    config = empty.read("evalrun.yaml").replace("# baseUrl: http://localhost:11434", f"baseUrl: {server.url}")
+    empty.write("evalrun.yaml", config)
+    server.judge = lambda _: grade(9, relevance=9, accuracy=9, clarity=9, tone=9)
+    cases = empty.evalrun("run", "--json", expect=0).json["cases"]
+    assert sorted(entry["kind"] for entry in cases) == ["normal", "safety"]
+    assert server.agent_requests[0].path == "/agent?a=1&b=2"
+    assert server.judge_requests[0].json["model"] == "qwen3:8b"
+
+
+def test_nothing_is_overwritten(empty):
+    empty.write("rubrics/helpful-v1.md", "Mine.")
+    assert re.search(r"Kept +rubrics.helpful-v1.md", empty.evalrun("init", "--github", expect=0).stdout)
+    assert empty.read("rubrics/helpful-v1.md") == "Mine."
+    before = contents(empty)
+    for flags in ([], ["--github", "--shards", "2"], ["--github", "--judge-model", "other"]):
+        assert "Nothing was changed" in empty.evalrun("init", *flags, expect=2).words
+    assert contents(empty) == before
+
+
+def test_cases_that_are_there_get_no_examples_beside_them(empty):
+    empty.cases(case("mine", rubric="Be kind"), file="tests/golden/all.json")
+    empty.evalrun("init", expect=0)
+    assert not (empty.root / "cases").exists()
+    empty.evalrun("validate", expect=0)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--agent-url", "localhost:3000"], "not an HTTP URL"),
+        (["--agent-url", "http://localhost/chat?api_key=0123456789"], "would be committed"),
+        (["--judge-model", " "], "names no model"),
+        (["--shards", "2"], "Add --github"),
+        (["--github", "--action", "evalrun"], "OWNER/REPOSITORY@REF"),
+    ],
+)
+def test_a_bad_flag_writes_nothing(empty, flags, cause):
+    outcome = empty.evalrun("init", *flags, expect=2)
+    assert cause in outcome.words
+    assert "0123456789" not in outcome.output
+    assert not contents(empty)
+
+
+def test_an_existing_project_gets_only_workflows_with_the_secrets_that_it_needs(project):
+    agent = {"url": "${STAGING_URL}/chat", "headers": {"Authorization": "Bearer ${AGENT_TOKEN}", "X": "${GITHUB_SHA}"}}
+    project.configure(agent=agent, judge={"apiKeyEnv": "JUDGE_KEY"}, repeats=4)
+    project.cases(case("greets"))
+    before = contents(project)
+    outcome = project.evalrun("init", "--github", "--action", "OWNER/REPOSITORY@v1", cwd="cases", expect=0)
+    assert {path.name for path in contents(project).keys() - before} == {"evalrun.yml", "evalrun-nightly.yml"}
+    assert "Add a safety case" in outcome.words
+
+    steps = action_steps(project)
+    assert {id: step["with"] for id, step in steps.items()} == {
+        "safety": {"args": "--kind safety"},
+        "quality": {"args": "--kind normal"},
+    }
+    assert steps["safety"]["uses"] == "OWNER/REPOSITORY@v1"
+    names = ("AGENT_TOKEN", "JUDGE_KEY", "STAGING_URL")
+    assert steps["safety"]["env"] == {name: "${{ secrets." + name + " }}" for name in names}
+    assert "schedule" in load_yaml(project.read(".github/workflows/evalrun-nightly.yml"))["on"]
+    assert action_steps(project, "evalrun-nightly")["quality"]["with"]["args"] == "--kind normal --repeats 8"
+
+
+def test_a_sharded_project_in_a_subfolder(empty):
+    subprocess.run(["git", "init", "-q"], cwd=empty.root, check=True)
+    (empty.root / "apps/bot").mkdir(parents=True)
+    flags = ["--github", "--shards", 3, "--judge-model", "claude-sonnet-4-5"]
+    assert "./.github/actions/evalrun" in empty.evalrun("init", *flags, cwd="apps/bot", expect=0).words
+
+    steps = action_steps(empty, "evalrun-apps-bot")
+    assert steps["shards"]["with"]["shard"] == "${{ matrix.shard }}/3"
+    assert steps["quality"]["with"] == {"merge": "shards", "working-directory": "apps/bot"}
+    assert "ANTHROPIC_API_KEY" in steps["quality"]["env"]
+    jobs = load_yaml(empty.read(".github/workflows/evalrun-apps-bot.yml"))["jobs"]
+    assert jobs["shards"]["strategy"]["matrix"] == {"shard": [1, 2, 3]}
+    assert (jobs["quality"]["needs"], jobs["quality"]["if"]) == ("shards", "always()")
