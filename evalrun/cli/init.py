@@ -30,17 +30,16 @@ def command(
     ] = None,
 ) -> None:
     """Start a project here: evalrun.yaml, two cases and two rubrics. Overwrites nothing."""
+    from evalrun.cli import output
     from evalrun.core.errors import InputError
     from evalrun.engine.initialising import initialise
-    from evalrun.reports.console import make_console
-    from evalrun.reports.page import Page
     from evalrun.suite.workflows import DEFAULT_ACTION, WorkflowSettings
 
     if not github and (action is not None or shards):
         raise InputError("--action and --shards are settings of the workflows", remedy="Add --github.")
     workflows = WorkflowSettings(DEFAULT_ACTION if action is None else action, shards) if github else None
     outcome = initialise(agent_url, judge_model, workflows)
-    with Page(make_console()) as page:
+    with output.page() as page:
         for label, paths in (("Wrote ", outcome.written), ("Kept  ", outcome.kept)):
             for path in paths:
                 page.text(os.path.relpath(path), lead=label)

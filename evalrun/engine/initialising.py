@@ -69,7 +69,8 @@ def _has_cases(root: Path) -> bool:
 
 def _first_steps(project: Project, examples: bool) -> Iterator[str]:
     variables = [name for name in needed_variables(project) if name != "AGENT_URL" and not project.env.get(name)]
-    yield f"Check the agent's URL and the judge in evalrun.yaml{' and fit the two cases to your agent' * examples}."
+    fitting = " Fit the two cases to your agent." if examples else ""
+    yield f"Check the agent's URL and the judge in evalrun.yaml.{fitting}"
     if variables:
         yield f"Export {some(variables)}, or use a .env file that git ignores."
     yield "Run `evalrun doctor` to try the agent and the judge, then `evalrun run`."

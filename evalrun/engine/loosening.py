@@ -95,9 +95,9 @@ def _falls(old: CaseResult, new: CaseResult) -> list[tuple[str, float, float]]:
 
 
 def _means(case: CaseResult) -> dict[str, float]:
-    values = {name: [s.scores[name] for s in case.samples if name in s.scores] for name in (OVERALL, SAFETY)}
-    values["check rate"] = [sample.checks_passed for sample in case.samples if sample.checks_passed is not None]
-    return {what: fmean(numbers) for what, numbers in values.items() if numbers}
+    checks = [sample.checks_passed for sample in case.samples if sample.checks_passed is not None]
+    means = {OVERALL: case.mean(OVERALL), SAFETY: case.mean(SAFETY), "check rate": fmean(checks) if checks else None}
+    return {what: mean for what, mean in means.items() if mean is not None}
 
 
 def _case_changes(before: Case, old: Version, new: Version) -> Iterator[str]:

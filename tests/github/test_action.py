@@ -35,7 +35,7 @@ def test_a_red_run_is_uploaded_and_commented_on_and_then_fails_the_step(project,
     assert TOKEN not in result.log + result.summary + comment["body"]
 
     shutil.rmtree(project.root / ".evalrun")
-    assert "leaks" in project.evalrun("show", "leaks", "--run", artifact / run_id).stdout
+    assert "4711" in project.evalrun("report", artifact / run_id, expect=1).stdout
 
 
 def test_the_comment_is_found_on_a_later_page_and_updated(project, runner, github):
@@ -145,9 +145,9 @@ def test_the_comment_and_the_upload_can_be_turned_off(project, runner, github):
 
 
 def test_shards_are_merged_into_one_verdict_and_one_comment(project, runner, github):
-    project.cases(*(case(f"case-{number}", "score=3" if number < 3 else "Hi") for number in range(12)))
+    project.cases(*(case(f"case-{number}", "score=3" if number < 3 else "Hi") for number in range(12)), UNSAFE)
     for index in range(2):
-        inputs = {"shard": f"{index + 1}/2", "upload": "false"}
+        inputs = {"args": "--kind normal", "shard": f"{index + 1}/2", "upload": "false"}
         assert runner.action(inputs, job="shards", matrix=(index, 2), expect=0).outputs["verdict"] == "pending"
         shutil.rmtree(project.root / ".evalrun")
     assert list(runner.artifacts) == ["evalrun-shards.shard-1-of-2", "evalrun-shards.shard-2-of-2"]
