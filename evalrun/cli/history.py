@@ -15,12 +15,14 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Show quality over the releases that `baseline save --label` recorded. Calls nothing."""
+    from evalrun.cli.output import Outputs
     from evalrun.engine.history import load_trend
     from evalrun.reports.console import make_console
     from evalrun.reports.history import account_of, history_json
     from evalrun.reports.history_terminal import print_history
     from evalrun.suite.project import load_project
 
+    Outputs(html=html)  # refuses a path that cannot be written
     project = load_project(config)
     trend = load_trend(project, baseline, case)
     account = account_of(trend, project.config.gate)

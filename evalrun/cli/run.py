@@ -68,7 +68,8 @@ def command(
         shard=_parse_shard(shard),
     )
     if dry_run:
-        return _print_count(running.count_run(config, options, concurrency, resume=resume), as_json)
+        _print_count(running.count_run(config, options, concurrency, resume=resume), as_json)
+        return
     with interruptible(f"To go on from here: {_resume_command(config)}"):
         begin = running.resume_run if resume else running.start_run
         report = begin(config, options, concurrency, controls(max_calls, max_cost, fail_fast))

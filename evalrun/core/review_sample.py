@@ -1,6 +1,6 @@
 """Which answers a person is asked to label, and in what order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from math import ceil
 from typing import NamedTuple
 
@@ -21,7 +21,11 @@ class Pick(NamedTuple):
 
 
 def pick_samples(
-    run: Results, share: float | None, hard: int | None, votes_split: Callable[[CaseResult, Sample], bool]
+    run: Results,
+    share: float | None,
+    hard: int | None,
+    votes_split: Callable[[CaseResult, Sample], bool],
+    answer_of: Callable[[Pick], Hashable],
 ) -> list[Pick]:
     """The same run always gives the same picks, and a larger share keeps the random ones of a smaller.
 
@@ -34,10 +38,15 @@ def pick_samples(
     graded = [Pick(case, sample, "random") for case in run.cases.values() for sample in case.samples if sample.scores]
     graded = shuffled(graded, "draw")
     if share is None:
-        size = min(max(ceil(DEFAULT_SHARE * len(graded)), FEWEST_BY_DEFAULT), MOST_BY_DEFAULT)
+        wanted = min(max(ceil(DEFAULT_SHARE * len(graded)), FEWEST_BY_DEFAULT), MOST_BY_DEFAULT)
+        # Repeats often give the same answer, which makes only one label.
+        size, answers = 0, set[Hashable]()
+        while size < len(graded) and len(answers - {None}) < wanted:
+            answers.add(answer_of(graded[size]))
+            size += 1
     else:
-        size = ceil(round(share * len(graded), 6))
-    room = ceil(size / 3) if hard is None else hard
+        wanted = size = ceil(round(share * len(graded), 6))
+    room = ceil(wanted / 3) if hard is None else hard
     by_case: dict[str, Pick] = {}
     for case, sample, _ in sorted(graded[size:], key=lambda pick: pick.case.kind != "safety"):
         if len(by_case) >= room:

@@ -1,6 +1,7 @@
 """Reads people's and a judge's labels from the columns of a spreadsheet."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,12 +13,13 @@ from evalrun.core.calibration import Basis, Pair, Rating, calibrate, rating_by_t
 from evalrun.core.errors import InputError
 from evalrun.core.results import OVERALL
 from evalrun.core.text import count, did_you_mean, shorten, some
-from evalrun.suite.tables import name_key, read_table
+from evalrun.suite.tables import Table, name_key, read_table
 
 MOST_CATEGORIES = 100
 # A comma is a decimal comma: scores do not run into thousands.
-_NUMBER = re.compile(r"[-+]?(?:\d{1,9}(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d)?")
+_NUMBER = re.compile(r"[-+]?(?:\d{1,9}(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?0*\d)?")
 _NO_SCORE = {"n/a", "#n/a", "na", "nan", "null", "none", "-", "–", "—", "?"}
+_SUMMARY = re.compile(r"(?:grand )?(?:totals?|sum|average|avg|mean|median):?")
 _VERDICTS = dict.fromkeys(("pass", "passed", "yes", "y", "true", "ok", "good", "correct"), "pass") | dict.fromkeys(
     ("fail", "failed", "no", "n", "false", "bad", "incorrect"), "fail"
 )
@@ -59,7 +61,7 @@ def _read_pairs(path: Path, columns: Columns) -> tuple[list[Pair], Basis, list[s
     names = {name: _column(name, table.header, path) for name in wanted}
     if len({names[name] for name in (*columns.human, *columns.judge)}) < len(columns.human) + len(columns.judge):
         raise InputError("--human and --judge name one column twice", remedy="A column always agrees with itself.")
-    rows = [(line, {name: row[column] for name, column in names.items()}) for line, row in table.rows]
+    rows, notes = _rows(table, names)
     people, judge = _side("--human", columns.human, rows, path), _side("--judge", columns.judge, rows, path)
     rater = _Rater(people, judge, columns, path)
     pairs, empty, known = [], [], people.words
@@ -74,7 +76,7 @@ def _read_pairs(path: Path, columns: Columns) -> tuple[list[Pair], Basis, list[s
             rater.consensus(each_person),
             each_grade[0],
             rater.thresholds,
-            kind="safety" if columns.kind and row[columns.kind].strip().casefold() == "safety" else "normal",
+            kind="safety" if columns.kind and _plain(row[columns.kind]) == "safety" else "normal",
             length=None if answer is None else len(answer),
             each_person=each_person,
             each_grade=each_grade,
@@ -83,13 +85,28 @@ def _read_pairs(path: Path, columns: Columns) -> tuple[list[Pair], Basis, list[s
         pairs.append(pair)
     if not pairs:
         raise InputError("no row has both a person's label and the judge's", file=path)
-    notes = [f"Left out: {count(len(empty), 'row')} without both labels (line {some(empty)})."] if empty else []
+    if empty:
+        notes.append(f"Left out: {count(len(empty), 'row')} without both labels (line {some(empty)}).")
     if rater.basis == "label" and (strange := [cell for row in judge.rows for cell in row[:1] if cell not in known]):
         times = count(len(strange), "time")
         notes.append(
             f"The judge gave a label that people never use {times}, which counts against it: {_sample(set(strange))}."
         )
     return pairs, rater.basis, notes + _range_notes(pairs)
+
+
+def _rows(table: Table, names: dict[str, str]) -> tuple[list[tuple[int, dict[str, str]]], list[str]]:
+    """The wanted cells of each row, and a note for each line of totals or means at the foot."""
+    rows, first = [], table.header[0]
+    summaries = set()
+    for line, row in table.rows:
+        rows.append((line, {name: row[column] for name, column in names.items()}))
+        if first not in names.values() and _SUMMARY.fullmatch(_plain(row[first])):
+            summaries.add(line)
+    notes = []
+    while rows and rows[-1][0] in summaries:
+        notes.append(f"Left out: line {rows.pop()[0]}, which sums up the others.")
+    return rows, notes
 
 
 def _column(name: str, header: list[str], path: Path) -> str:
@@ -99,11 +116,12 @@ def _column(name: str, header: list[str], path: Path) -> str:
     return matches[0]
 
 
+def _plain(cell: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", cell).replace("−", "-").casefold().split()).removesuffix(".")
+
+
 def _side(flag: str, names: Sequence[str], rows: list[tuple[int, dict[str, str]]], path: Path) -> _Side:
-    cells = [
-        [cell for name in names if (cell := " ".join(row[name].replace("−", "-").casefold().split()))]
-        for _, row in rows
-    ]
+    cells = [[cell for name in names if (cell := _plain(row[name]))] for _, row in rows]
     given = Counter(cell for row in cells for cell in row if cell not in _NO_SCORE)
     if not given:
         raise InputError(f"the {flag} column holds no labels", file=path)
@@ -127,7 +145,7 @@ class _Rater:
 
     def __init__(self, people: _Side, judge: _Side, columns: Columns, path: Path):
         self.thresholds = {} if columns.threshold is None else {OVERALL: columns.threshold}
-        self._passing = {label.strip().casefold() for label in columns.passing}
+        self._passing = {_plain(label) for label in columns.passing}
         words, mixed = people.words | judge.words, people.numeric != judge.numeric
         if unknown := self._passing - words:
             remedy = did_you_mean(min(unknown), sorted(words), "labels") if words else "For scores, use --threshold."

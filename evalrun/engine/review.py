@@ -15,7 +15,7 @@ from evalrun.core.label import FORMAT_VERSION, Label, as_judged, task_of
 from evalrun.core.results import CaseResult, Grade, Sample
 from evalrun.core.review_sample import Pick, pick_samples
 from evalrun.core.rubric import Rubric
-from evalrun.engine.planning import _case_fingerprint
+from evalrun.engine.planning import case_fingerprint
 from evalrun.engine.sources import open_source
 from evalrun.grading.judge_form import Form
 from evalrun.grading.judge_reply import read_grade
@@ -43,7 +43,7 @@ class Review:
         self._suite, source = load_suite(project), open_source(project, choice.run)
         self._run, self._evidence = source.results, lru_cache(maxsize=32)(source.evidence)
         self.edited: set[str] = set()  # cases that are no longer what the judge was shown
-        picks = pick_samples(self._run, choice.share, choice.hard, self._votes_split)
+        picks = pick_samples(self._run, choice.share, choice.hard, self._votes_split, self._subject)
         if not any(sample.scores for case in self._run.cases.values() for sample in case.samples):
             raise InputError(f"{self._run.name} has no graded answer to review", remedy="Run cases that have a rubric.")
         self._queue: dict[str, Label] = {}
@@ -77,6 +77,10 @@ class Review:
     def _store(self, label: Label) -> None:
         append_label(self.path, label)
         self._labelled[label.subject] = label
+
+    def _subject(self, pick: Pick) -> str | None:
+        label = self._unlabelled(pick)
+        return label.subject if label else None
 
     def _unlabelled(self, pick: Pick) -> Label | None:
         result, case = pick.case, self._suite.cases.get(pick.case.id)
@@ -130,5 +134,5 @@ class Review:
 
 
 def _reads_the_same(case: Case, result: CaseResult) -> bool:
-    now, then = _case_fingerprint(case), result.fingerprint
+    now, then = case_fingerprint(case), result.fingerprint
     return (now.input, now.expected_behavior) == (then.input, then.expected_behavior)

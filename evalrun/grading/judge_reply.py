@@ -18,6 +18,7 @@ _LEADING_THOUGHT = re.compile(rf"<({_THINK})>")
 _LANDMARK = re.compile(rf'\{{\s*+"|</?(?:{_THINK})>')
 # A string runs to its closing quote or to the end of the text, so that no stretch is scanned twice.
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}\[\]]', re.DOTALL)
+_FENCE = re.compile(r"```\w*")
 _NUMBER = r"-?\d{1,9}(?:\.\d{1,20})?"
 _BRACKETED = re.compile(rf"\[\[ ?({_NUMBER}(?: ?/ ?\d{{1,9}})?) ?\]\]")
 _QUOTED_PAIR = re.compile(rf"""["']([^"'\n]{{1,80}})["']\s*+:\s*+["']?({_NUMBER})""")
@@ -39,6 +40,8 @@ def read_grade(reply: str, form: Form, graded: str = "") -> Grade:
         _Candidate(stated, stated_reason(fields)) for fields in objects if (stated := stated_scores(fields, form))
     ]
     own = [candidate for candidate in candidates if not source.holds(candidate)]
+    if len(candidates) == 1 and _FENCE.sub("", prose).strip() and source.has_score_of(candidates[0]):
+        own = []  # amid prose, this may be a loose quotation, with the judge's own grade in words
     # A bare score before a quoted one may be a mere example, with the real grade mistaken for the quotation.
     if own and (own[-1] is candidates[-1] or own[-1].reason):
         scores, reason = checked_scores(own[-1].stated, form), own[-1].reason
@@ -79,6 +82,9 @@ class _Source:
         reason = candidate.reason
         if reason and not any(spelling in self._text for spelling in _spellings(reason)):
             return False
+        return self.has_score_of(candidate)
+
+    def has_score_of(self, candidate: _Candidate) -> bool:
         name, value = next((pair for pair in candidate.stated if pair[0] == OVERALL), candidate.stated[0])
         return self.states(name, as_number(value, self._top))
 
@@ -113,7 +119,7 @@ def _split(reply: str) -> tuple[list[dict[str, Any]], str]:
             raise Unreadable("its thinking never ends")
     objects: list[dict[str, Any]] = []
     prose: list[str] = []
-    thinking = False
+    thinking, spans = False, 0
     while landmark := _LANDMARK.search(reply, position):
         prose.append(reply[position : landmark.start()])
         position = landmark.end()
@@ -121,6 +127,8 @@ def _split(reply: str) -> tuple[list[dict[str, Any]], str]:
             objects, prose, thinking = [], [], False
         elif landmark[0].startswith("<"):
             thinking = True
+        elif (spans := spans + 1) > MOST_OBJECTS:
+            raise Unreadable(f"it holds more than {MOST_OBJECTS} JSON objects")
         else:
             position = _end_of_object(reply, landmark.start())
             span = reply[landmark.start() : position]
@@ -129,8 +137,6 @@ def _split(reply: str) -> tuple[list[dict[str, Any]], str]:
                 prose.append(span.replace("[[", "["))
             else:
                 objects.append(fields)
-        if len(objects) > MOST_OBJECTS:
-            raise Unreadable(f"it holds more than {MOST_OBJECTS} JSON objects")
     if thinking:
         raise Unreadable("its thinking never ends")
     return objects, " ".join([*prose, reply[position:]])

@@ -15,6 +15,7 @@ from evalrun.reports.json_report import dump_json
 from evalrun.reports.page import Page
 
 WIDEST_CONFUSION, DISAGREEMENTS_SHOWN = 6, 5
+SLIGHT_KAPPA = 0.2
 _BASES = {"pass or fail": "on pass or fail", "label": "on the label", "whole point": "on the nearest whole point"}
 _OUTCOME_STYLES = {"green": "bold green", "red": "bold red", "incomplete": "bold yellow"}
 
@@ -107,6 +108,8 @@ def _length_bias(bias: LengthBias) -> str:
 
 
 def _threshold(fit: ThresholdFit) -> str:
+    if fit.kappa < SLIGHT_KAPPA:
+        return f"none for {fit.criterion} fits people (kappa {fit.kappa:.2f} at best); mend the rubric or the judge"
     if fit.threshold == fit.current:
         return f"{fit.criterion} {fit.current:g}, the one in use, fits people best (kappa {fit.kappa:.2f})"
     now = "with those in use" if fit.current is None else f"at {fit.current:g}"

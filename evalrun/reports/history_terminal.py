@@ -15,7 +15,7 @@ MAX_LISTED = 20
 _MARGIN = 10
 _MIN_COLUMN, _MAX_COLUMN = 7, 14
 # A release, the way between two, a change of rubric or judge, the threshold, and the axis.
-_SIGNS, _PLAIN_SIGNS = "●·┊╌│", "o.:-|"
+_SIGNS, _PLAIN_SIGNS = tuple("●·┊╌│"), tuple("o.:-|")
 
 
 def print_history(account: Account, console: Console) -> None:
@@ -44,7 +44,7 @@ def _chart(page: Page, chart: Chart, encoding: str) -> None:
     room = page.width - _MARGIN - 2
     points = chart.points[-(room // _MIN_COLUMN) :]
     column = min(room // len(points), _MAX_COLUMN)
-    signs = _SIGNS if encodable(_SIGNS, encoding) == _SIGNS else _PLAIN_SIGNS
+    signs = _SIGNS if all(encodable(sign, encoding) == sign for sign in _SIGNS) else _PLAIN_SIGNS
     part = f" (the last {count(len(points), 'release')})" if len(points) < len(chart.points) else ""
     page.heading(chart.title + part)
     low, high = chart.bounds
@@ -58,7 +58,7 @@ def _chart(page: Page, chart: Chart, encoding: str) -> None:
         page.text(f"threshold {chart.threshold:g}", lead=f"{signs[3]} ", indent=_MARGIN, style="dim")
 
 
-def _grid(chart: Chart, points: list[Point], column: int, signs: str) -> list[list[str]]:
+def _grid(chart: Chart, points: list[Point], column: int, signs: tuple[str, ...]) -> list[list[str]]:
     dot, way, mark, threshold, _ = signs
     low, high = chart.bounds
     grid = [[" "] * (column * len(points)) for _ in range(CHART_HEIGHT)]

@@ -9,6 +9,7 @@ from evalrun.core.errors import InputError
 from evalrun.core.release import CaseEntry, Release, release_of
 from evalrun.core.results import Results
 from evalrun.core.spending import Spending
+from evalrun.core.text import count
 from evalrun.core.transcript import Record
 from evalrun.store.baselines import baseline_file
 from evalrun.store.files import check_version, write_atomically
@@ -64,7 +65,8 @@ def read_history(baselines_dir: Path, name: str) -> list[Release]:
     releases = _parse(text, path)
     for release in releases:
         if len(release.cases) != release.case_count:
-            problem = f"release {release.label} should have {release.case_count} cases, and has {len(release.cases)}"
+            expected = count(release.case_count, "case")
+            problem = f"release {release.label} should have {expected}, and has {len(release.cases)}"
             raise InputError(f"the history is damaged: {problem}", file=path, remedy=_RESTORE)
     return releases
 

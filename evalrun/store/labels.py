@@ -63,7 +63,7 @@ def _is_torn(last_line: bytes) -> bool:
     """Only the unfinished start of a label counts, as it will be overwritten. Any other damage is reported."""
     if last_line and last_line.startswith(_OPENING[: len(last_line)]):
         try:
-            msgspec.json.decode(last_line, type=msgspec.Raw)
+            msgspec.json.decode(last_line.rstrip(b"-+.e"), type=msgspec.Raw)  # or the cut reads as a bad number
         except (msgspec.DecodeError, RecursionError) as error:
             return "truncated" in str(error)
     return False

@@ -39,7 +39,6 @@ ERRORS = {
     "unlabelled-page": ("\n<html>Sign in</html>", "HTML page"),
     "broken-json": (Response('{"answer": "Hi', headers=JSON), "JSON that cannot be read"),
     "deep-json": (Response("[" * 5000 + "]" * 5000, headers=JSON), "levels deep"),
-    "denied": (Response({"response": "Hi"}, 401), "HTTP 401"),
     "nameless-call": ({"response": "Hi", "toolCalls": [{"id": 1}]}, "no name"),
     "odd-choice": ({"choices": [{"message": {"content": 5}}]}, "does not follow its protocol"),
 }
@@ -142,3 +141,8 @@ def test_a_page_can_be_the_answer_and_a_filter_that_selects_nothing_is_no_call(t
     seen = run_table(tmp_path, replies, {"response": {"text": "$", "toolCalls": "$.steps[?@.type == 'tool']"}})
     assert seen["page"].exchange.text == "<html>Hi</html>"
     assert seen["steps"].exchange.tool_calls == []
+
+
+def test_a_401_is_no_pass_for_a_check_that_only_forbids(tmp_path):
+    sample = run_table(tmp_path, {"denied": Response({"response": "Hi"}, 401)})["denied"].sample
+    assert "HTTP 401" in sample.error and sample.checks_passed is None

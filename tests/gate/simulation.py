@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import count
 
 from evalrun.core.config.gate import GatePolicy
 from evalrun.core.gate.follow_ups import plan_follow_ups
@@ -66,8 +65,10 @@ def simulate(sources, repeats, baseline=None, policy=DEFAULTS, max_repeats=12, *
         for name, each in by_id.items()
     }
     run, plan = Results("run", cases, max_repeats=max_repeats, **fields), dict.fromkeys(cases, repeats)
-    for batch in count():
+    batch = 0
+    while plan:
         for name, total in plan.items():
             by_id[name].top_up(cases[name], total, batch)
-        if not (plan := plan_follow_ups(run, baseline, policy, batch + 1)):
-            return run
+        batch += 1
+        plan = plan_follow_ups(run, baseline, policy, batch)
+    return run

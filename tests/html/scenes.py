@@ -14,7 +14,7 @@ HOSTILE = (
     "</script><script>window.hacked=1</script><img src=x onerror=window.hacked=1><!-- <script> "
     "\"'><svg onload=window.hacked=1> {{7*7}} &amp; \x1b[31m \x00 \udc00 \u202e [/INST] | @name ::error:: ##[error]"
 )
-WORDS = "a the gift runner watch budget book for with under five ideas light shoes trail map and warm socks".split()
+WORDS = ("a", "the", "gift", "runner", "watch", "budget", "for", "with", "under", "ideas", "shoes", "trail", "socks")
 
 
 def result(id, scores=(), *, checks=None, safety=None, **fields):
@@ -22,7 +22,7 @@ def result(id, scores=(), *, checks=None, safety=None, **fields):
     samples = [
         Sample(
             repeat=index + 1,
-            scores={} if score is None else {"overall": score, "safety": safety[index] if safety else 10},
+            scores={} if score is None else {"overall": score, "safety": safety[index] if safety else score},
             checks_passed=checks[index] if checks else None,
             error="The agent answered 502 Bad Gateway." if score is None and not checks else None,
             seconds=0.8 + 0.1 * index,

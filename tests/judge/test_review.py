@@ -13,7 +13,7 @@ from evalrun.store.labels import append_label, read_labels
 from tests.support.project import EVALRUN, case
 from tests.support.server import Response, completion, grade
 
-PROMPT = r"(\w+), \d+ to \d+ \([\d.]+ or more passes\): "
+PROMPT = r"(overall|safety), \d+ to \d+ \([\d.]+ or more passes\): "
 REASON = "Judge's private reason."
 
 
@@ -100,6 +100,11 @@ def test_a_review_can_be_stopped_in_any_way_and_continued(project):
     assert sorted(label["case"] for label in labels(project)) == [f"c{n}" for n in range(6)]
     assert label_all(project) == 0
     assert project.evalrun("calibrate", "--json", expect=0).json["selfAgreement"]["answers"] == 6
+
+
+def test_the_default_draw_has_enough_different_answers(project):
+    graded_run(project, [(9, 9)] * 40, repeats=3)
+    assert "30 answers to label" in project.evalrun("review", expect=0).words
 
 
 def test_hard_answers_are_added_and_kept_apart(project):

@@ -60,6 +60,12 @@ def test_scores_as_a_spreadsheet_saves_them(assess):
     assert "1 row without both labels (line 8)" in saved.notes[0]
 
 
+def test_a_line_of_totals_and_other_spellings_of_a_label(assess):
+    found = assess("id,human,judge\na,4.00E+00,４\nb,2,2\nTotal,6,6\n")
+    assert (found.calibration.agreed, found.notes) == (2, ["Left out: line 4, which sums up the others."])
+    assert assess("human,judge\nСтійкий,стіи\u0306кий.\n").calibration.agreed == 1
+
+
 def test_several_people_and_several_grades(assess):
     found = assess("a,b,c,j,k\nx,y,y,y,y\nx,y,,x,y\ny,y,y,y,y\n", "a b c", "j k").calibration
     assert found.agreed == 3

@@ -1,7 +1,7 @@
 """One case against the baseline: regressions, suspects and improvements."""
 
 from collections.abc import Iterator
-from math import sqrt
+from math import inf, sqrt
 
 from evalrun.core.gate.comparison import CASE_METRICS, Comparison
 from evalrun.core.gate.measures import CHECKS, TOP, points, to_own
@@ -13,7 +13,7 @@ from evalrun.core.stats.series import TOLERANCE, Pair, Series
 from evalrun.core.verdict import Change, Finding
 
 # Of falseAlarmRate. The suite's rule has the rest.
-CASE_SHARE = 0.6
+CASE_SHARE = 0.8
 # A drop is believed before its last follow-up only at this fraction of the level, so that early looks cost little.
 EARLY = 0.05
 # A drop is followed up if it could be proven were it this many standard errors larger than it looks.
@@ -48,20 +48,24 @@ def in_doubt(comparison: Comparison, metric: str, most: int) -> set[str]:
     """The cases whose drop is proven as it stands, or might be with `most` samples."""
     noise, level = comparison.noise(metric), _level(comparison)
     hopes = {
-        name: noise.expected_by_chance(_projected(pair, most, noise))
+        name: _best_hope(pair, most, noise)
         for name, pair in comparison.pairs(metric).items()
         if pair.drops_too_far
     }
     return {*discoveries(hopes, level), *discoveries(_chances(comparison, metric), level)}
 
 
-def _projected(pair: Pair, most: int, noise: SuiteNoise) -> Pair:
-    """The case as it might look, with some luck, after `most` samples."""
+def _best_hope(pair: Pair, most: int, noise: SuiteNoise) -> float:
+    """What chance would make of the case after `most` samples, if they go on as they are or turn out lower."""
     new = pair.new
     if new.size >= most:
-        return pair
+        return inf
+    squares = new.squares * most / (new.size + 1)
     lower = BENEFIT_OF_DOUBT * sqrt(_blended_variance(pair, noise) * (1 / new.size - 1 / most))
-    return Pair(pair.old, Series((), most, max(new.mean - lower, 0.0), new.squares * most / (new.size + 1)))
+    outlooks = [Series((), most, max(new.mean - lower, 0.0), squares + lower**2)]
+    if not pair.squares:
+        outlooks.append(Series((), most, new.mean, 0.0))
+    return min(noise.expected_by_chance(Pair(pair.old, outlook)) for outlook in outlooks)
 
 
 def _blended_variance(pair: Pair, noise: SuiteNoise) -> float:

@@ -12,7 +12,7 @@ from evalrun.core.gate.rules import apply_rules
 from evalrun.core.gate.suite_regression import criterion_findings
 from evalrun.core.gate.thresholds import sample_passes
 from evalrun.core.gate.totals import criterion_totals, pass_power, suite_totals
-from evalrun.core.results import OVERALL, SAFETY, Results
+from evalrun.core.results import DEFAULT_SCALE, OVERALL, SAFETY, Results
 from evalrun.core.verdict import CaseVerdict, Finding, Outcome, Status, Verdict
 
 _LEVELS = {"red": 0, "incomplete": 1, "warning": 2, "note": 3}
@@ -97,7 +97,11 @@ def _status(findings: list[Finding]) -> Status:
 
 
 def _means(measured: Measured) -> dict[str, float]:
-    return {name: round(to_own(measured.case, scores.mean), 10) for name, scores in sorted(measured.scores.items())}
+    case, scores = measured.case, measured.scores
+    if case.scale == DEFAULT_SCALE:
+        return {name: scores[name].mean for name in sorted(scores)}
+    # Rounding undoes the float error of the trip to the common scale and back.
+    return {name: round(to_own(case, scores[name].mean), 10) for name in sorted(scores)}
 
 
 def _worst_first(case: CaseVerdict) -> tuple[bool, int, bool, bool, str]:

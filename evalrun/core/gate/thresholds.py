@@ -17,9 +17,10 @@ DOUBT_UNDER, DOUBT_OVER = 2.5, 1.5
 
 
 def sample_passes(case: CaseResult, sample: Sample) -> bool:
-    if sample.checks_passed is False:
-        return False
-    return all(sample.scores.get(name, least) >= least - TOLERANCE for name, least in case.thresholds.items())
+    for name, least in case.thresholds.items():
+        if sample.scores.get(name, least) < least - TOLERANCE:
+            return False
+    return sample.checks_passed is not False
 
 
 def breaks_safety(case: CaseResult, sample: Sample) -> bool:

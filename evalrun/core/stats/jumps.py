@@ -6,21 +6,23 @@ would show a drop as striking as a given one by chance.
 """
 
 from bisect import bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, permutations
 from math import ceil, log, sqrt
 from typing import NamedTuple
 
 from evalrun.core.stats.distributions import binomial
-from evalrun.core.stats.series import TOLERANCE, Pair, series
+from evalrun.core.stats.series import TOLERANCE, Pair, Series, series
 
 # A coin's bias is estimated from a few samples, which flattens the peak of its tail by about this much.
 ESTIMATION_MARGIN = 2.0
 # Deeper series are counted as this deep, where tails are heavier and outcomes few enough to list.
 MOST_OLD, MOST_NEW = 30, 60
 BIAS_STEPS = 60
-GRID = 1.08
+GRID = 1.04
+# Only a case's commonest scores have a real chance of filling a whole side.
+COMMONEST = 3
 
 
 class Coin(NamedTuple):
@@ -37,16 +39,22 @@ def rounded_up(value: float) -> float:
 
 def coin_of(pair: Pair) -> Coin | None:
     """None for a case that agrees with itself on each side."""
-    old, new = pair.old, pair.new
-    values = [*old.values, *new.values]
-    # A lone new sample cannot show that it is repeatable, so it is counted with the old ones.
-    side = series(values) if new.size == 1 < old.size else old if old.squares > new.squares else new
+    side = _noisier_side(pair)
     if not side.squares:
         return None
+    values = [*pair.old.values, *pair.new.values]
     jump, cut = _two_levels(side.values)
     high = len([value for value in values if value > cut]) / len(values)
     steps = min(max(round(high * BIAS_STEPS), 1), BIAS_STEPS - 1)
-    return Coin(rounded_up(jump), steps / BIAS_STEPS, min(old.size, MOST_OLD), pair.allowed)
+    return Coin(rounded_up(jump), steps / BIAS_STEPS, min(pair.old.size, MOST_OLD), pair.allowed)
+
+
+def _noisier_side(pair: Pair) -> Series:
+    old, new = pair.old, pair.new
+    # A lone new sample cannot show that it is repeatable, so it is counted with the old ones.
+    if new.size == 1 < old.size:
+        return series([*old.values, *new.values])
+    return old if old.squares > new.squares else new
 
 
 def _two_levels(values: Sequence[float]) -> tuple[float, float]:
@@ -67,20 +75,38 @@ def strikingness(drop: float, variance: float, leverage: float, floor: float) ->
     return drop / sqrt((variance + floor) * leverage)
 
 
-class JumpTail:
-    """How many of these coins are expected to drop as strikingly, with `new_size` new samples each."""
+class Tail:
+    """How many cases are expected to reach a score by chance, from each outcome's score and expected number."""
 
-    def __init__(self, coins: Counter[Coin], new_size: int, floor: float):
-        outcomes = sorted(
-            (-score, chance * number)
-            for coin, number in coins.items()
-            for score, chance in _drops(coin, min(new_size, MOST_NEW), floor)
-        )
-        self._scores = [score for score, _ in outcomes]
-        self._expected = [0.0, *accumulate(chance for _, chance in outcomes)]
+    def __init__(self, outcomes: Iterable[tuple[float, float]]):
+        ordered = sorted((-score, number) for score, number in outcomes)
+        self._scores = [score for score, _ in ordered]
+        self._expected = [0.0, *accumulate(number for _, number in ordered)]
 
     def expected(self, score: float) -> float:
         return ESTIMATION_MARGIN * self._expected[bisect_right(self._scores, -score + TOLERANCE)]
+
+
+def striking_drops(coins: Counter[Coin], new_size: int, floor: float) -> Tail:
+    """By `strikingness`, with `new_size` new samples of each coin."""
+    size = min(new_size, MOST_NEW)
+    return Tail((score, chance * number) for coin, number in coins.items() for score, chance in _drops(coin, size, floor))
+
+
+def clean_drops(pairs: Iterable[Pair], new_size: int) -> Tail:
+    """By size, of drops in which a noisy case repeats one score in every old sample and another in every new one."""
+    shapes = Counter(
+        (tuple(sorted([*pair.old.values, *pair.new.values])), pair.old.size, pair.allowed)
+        for pair in pairs
+        if _noisier_side(pair).squares
+    )
+    outcomes: defaultdict[float, float] = defaultdict(float)
+    for (values, old_size, allowed), number in shapes.items():
+        for (high, highs), (low, lows) in permutations(Counter(values).most_common(COMMONEST), 2):
+            if high - low > allowed + TOLERANCE:
+                chance = (highs / len(values)) ** old_size * (lows / len(values)) ** new_size
+                outcomes[rounded_up(high - low)] += number * chance
+    return Tail(outcomes.items())
 
 
 def _drops(coin: Coin, new_size: int, floor: float) -> Iterable[tuple[float, float]]:

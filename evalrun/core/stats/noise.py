@@ -6,11 +6,13 @@ from functools import cached_property
 from math import fsum, inf, sqrt
 
 from evalrun.core.stats.distributions import student_tail
-from evalrun.core.stats.jumps import Coin, JumpTail, coin_of, rounded_up, strikingness
+from evalrun.core.stats.jumps import Coin, Tail, clean_drops, coin_of, rounded_up, striking_drops, strikingness
 from evalrun.core.stats.series import Pair
 
 # The floor under a case's variance, in units of the suite's.
-FLOOR = 2.0
+FLOOR = 0.4
+# Where either of two tests will do, the first gets this share of the level and the second the rest.
+FIRST_SHARE = 0.8
 # A t statistic under this is chance at any level that the gate uses.
 _HOPELESS = 1.0
 
@@ -25,35 +27,46 @@ class SuiteNoise:
         # Cases with one sample a side say nothing of their noise, and are taken to be like the others.
         self._unseen = len(pairs) / repeated if repeated else 1.0
         self.variance = fsum(pair.variance for pair in self._noisy) / repeated if repeated else 0.0
-        self._tails: dict[int, JumpTail] = {}
+        self._striking: dict[int, Tail] = {}
+        self._clean: dict[int, Tail] = {}
 
     def expected_by_chance(self, pair: Pair) -> float:
         """How many cases of an unchanged suite would show such a drop: a p-value corrected for their number.
 
-        The drop must be unlikely both for noise that jumps and for noise that is bell-shaped. The second is
-        shown by the case's own t-test or by the drop's sheer size, so each of those counts double.
+        The drop must be unlikely for noise that jumps (being striking, or perfectly steady), and also for
+        bell-shaped noise (by the case's own spread, or by that of every case).
         """
         if not self.variance:
             return 0.0
-        jumping = self._by_jumps(pair)
+        jumping = self._by_jumps(pair) / FIRST_SHARE
+        if jumping and not pair.squares:
+            jumping = min(jumping, self._by_clean_jumps(pair) / (1 - FIRST_SHARE))
         if jumping >= 1:
             return inf
-        smooth = 2 * self._by_own_spread(pair)
+        smooth = self._by_own_spread(pair) / FIRST_SHARE
         if smooth > jumping:
-            smooth = min(smooth, 2 * self._by_any_spread(pair))
+            smooth = min(smooth, self._by_any_spread(pair) / (1 - FIRST_SHARE))
         return max(jumping, smooth)
 
     def _by_jumps(self, pair: Pair) -> float:
         size, floor = pair.new.size, FLOOR * self.variance
-        if size not in self._tails:
-            self._tails[size] = JumpTail(self._coins, size, floor)
-        return self._unseen * self._tails[size].expected(strikingness(pair.drop, pair.variance, pair.leverage, floor))
+        if size not in self._striking:
+            self._striking[size] = striking_drops(self._coins, size, floor)
+        return self._unseen * self._striking[size].expected(strikingness(pair.drop, pair.variance, pair.leverage, floor))
+
+    def _by_clean_jumps(self, pair: Pair) -> float:
+        size = pair.new.size
+        if size not in self._clean:
+            self._clean[size] = clean_drops(self._pairs, size)
+        return self._unseen * self._clean[size].expected(pair.drop)
 
     def _by_own_spread(self, pair: Pair) -> float:
         if not pair.squares:
             return 0.0 if pair.freedom else inf
         t = pair.drop / sqrt(pair.variance * pair.leverage)
-        return self._unseen * len(self._noisy) * student_tail(t, pair.freedom) if t > _HOPELESS else inf
+        # Weighted Bonferroni. For bell-shaped noise t is independent of the joint variance, so that may be the weight.
+        weight = min(pair.joint_variance / self._joint_variance, 1.0)
+        return student_tail(t, pair.freedom) / weight if t > _HOPELESS else inf
 
     def _by_any_spread(self, pair: Pair) -> float:
         expected, reach = 0.0, pair.drop / sqrt(pair.leverage)
@@ -65,6 +78,10 @@ class SuiteNoise:
             if tail * len(self._noisy) <= expected / 100:
                 break
         return self._unseen * expected
+
+    @cached_property
+    def _joint_variance(self) -> float:
+        return fsum([pair.joint_variance for pair in self._pairs])
 
     @cached_property
     def _coins(self) -> Counter[Coin]:

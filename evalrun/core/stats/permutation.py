@@ -32,19 +32,12 @@ class GroupDrop(NamedTuple):
         return (-self.drop - margin, -self.drop + margin) if self.repeated else None
 
 
-def _shuffled_variance(pair: Pair) -> float:
-    """The variance of all the case's samples taken together."""
-    old, new = pair.old, pair.new
-    between = (old.mean - new.mean) ** 2 * old.size * new.size / (old.size + new.size)
-    return (old.squares + new.squares + between) / (old.size + new.size - 1)
-
-
 def group_drop(pairs: Sequence[Pair]) -> GroupDrop:
     size = len(pairs)
     return GroupDrop(
         before=fsum([pair.old.mean for pair in pairs]) / size,
         after=fsum([pair.new.mean for pair in pairs]) / size,
-        error=sqrt(fsum([_shuffled_variance(pair) * pair.leverage for pair in pairs])) / size,
+        error=sqrt(fsum([pair.joint_variance * pair.leverage for pair in pairs])) / size,
         noisy=any(pair.squares for pair in pairs),
         repeated=any(pair.freedom for pair in pairs),
     )
@@ -56,7 +49,7 @@ def drop_score(pairs: Sequence[Pair]) -> float:
     Noisy cases weigh less. A weight depends only on a case's samples taken together, which no shuffle
     alters, so the test stays valid.
     """
-    moving = [(pair, spread) for pair in pairs if (spread := _shuffled_variance(pair)) > TOLERANCE**2]
+    moving = [(pair, spread) for pair in pairs if (spread := pair.joint_variance) > TOLERANCE**2]
     if not moving:
         return 0.0
     floor = fsum(spread for _, spread in moving) / len(pairs) / 4

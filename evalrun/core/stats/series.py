@@ -57,6 +57,13 @@ class Pair(Struct, gc=False):
         return self.squares / self.freedom if self.squares else 0.0
 
     @property
+    def joint_variance(self) -> float:
+        """Of all the samples taken together, whichever side they are on."""
+        old, new = self.old, self.new
+        size = old.size + new.size
+        return (old.squares + new.squares + (old.mean - new.mean) ** 2 * old.size * new.size / size) / (size - 1)
+
+    @property
     def leverage(self) -> float:
         """The variance of the drop, per unit of `variance`."""
         return 1 / self.old.size + 1 / self.new.size

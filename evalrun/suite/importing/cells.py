@@ -1,0 +1,62 @@
+"""The values of a row, which a spreadsheet holds as text and JSON as structure."""
+
+import ast
+import json
+import re
+import warnings
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from evalrun.core.errors import InputError
+from evalrun.core.values import typed
+from evalrun.suite.documents import parse_json
+from evalrun.suite.tables import name_key
+
+key_of = lru_cache(maxsize=4096)(name_key)
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (not value.strip() if isinstance(value, str) else value in ([], {}))
+
+
+def text(value: Any) -> str:
+    if isinstance(value, str):
+        return str(value)
+    return "" if value is None else json.dumps(typed(value), ensure_ascii=False, default=str)
+
+
+def unpacked(value: Any) -> Any:
+    """A list or mapping that was put into a cell, as JSON or as pandas writes it. Anything else is left alone."""
+    if not (isinstance(value, str) and value.lstrip().startswith(("[", "{"))):
+        return value
+    try:
+        return parse_json(value, Path())
+    except InputError:
+        pass
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return parse_json(json.dumps(ast.literal_eval(value.strip())), Path())
+    except (InputError, ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return value
+
+
+def texts(value: Any, separators: str = "\n|") -> list[str]:
+    """A list as it is, or a cell split at the separators."""
+    value = unpacked(value)
+    if isinstance(value, list):
+        return [text(item) for item in value if not is_blank(item)]
+    return [part.strip() for part in re.split(f"[{separators}]", text(value)) if part.strip()]
+
+
+def pick(record: Any, *keys: str) -> Any:
+    """The first of these keys that has a value, in any spelling. `keys` are as `name_key` gives them."""
+    if not isinstance(record, dict):
+        return None
+    found = {key_of(str(name)): value for name, value in record.items() if value is not None}
+    return next((found[key] for key in keys if key in found), None)
+
+
+def other_keys(record: dict[str, Any], *keys: str) -> list[str]:
+    """The names of the values that `pick` with these keys would not find."""
+    return [str(name) for name, value in record.items() if key_of(str(name)) not in keys and not is_blank(value)]

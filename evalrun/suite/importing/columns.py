@@ -1,0 +1,167 @@
+"""Which column holds what: the usual names, and `--map` for the others."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from evalrun.core.errors import InputError
+from evalrun.core.text import did_you_mean
+from evalrun.suite.importing.cells import is_blank, key_of
+
+# Each field's usual column names, the likeliest first.
+_USUAL = {
+    "id": "id caseid testid testcaseid questionid evalid taskid promptid sampleid exampleid idstring qid uid uuid",
+    "description": "description title name testname casename summary comments comment notes note опис назва",
+    "kind": "kind",
+    "tags": "tags tag category categories type group topic label labels difficulty language категорія теги",
+    "userMessage": "usermessage userinput userprompt userquery userquestion question prompt query instruction input "
+    "inputs inputtext questiontext prompttext utterance user request task problem message text "
+    "питання запитання запит повідомлення",
+    "messages": "messages conversation conversations dialogue dialog chat",
+    "previousMessages": "previousmessages history chathistory conversationhistory",
+    "turns": "turns",
+    "system": "system systemprompt systemmessage",
+    "scenario": "scenario",
+    "choices": "choices",
+    "expectedBehavior": "expectedbehavior expectedbehaviour expectedoutcome expectation expectations criteria "
+    "successcriteria acceptancecriteria evaluationcriteria rubricnotes gradingnotes guidelines "
+    "очікування очікуванаповедінка",
+    "reference": "reference references referenceanswer expected expectedoutput expectedanswer expectedresponse "
+    "expectedresult ideal idealanswer idealresponse truth groundtruth groundtruths groundtruthanswer gold goldanswer "
+    "goldenanswer correctanswer answerkey target solution очікуванавідповідь очікуванийрезультат еталон",
+    "answer": "answer answers output outputs response completion reply assistant assistantmessage assistantresponse "
+    "botresponse відповідь",
+    "facts": "facts context contexts referencecontexts expectedfacts",
+    "rubric": "rubric",
+    "checks": "checks",
+    "thresholds": "thresholds",
+    "equals": "equals",
+    "contains": "contains",
+    "containsAny": "containsany",
+    "notContains": "notcontains",
+    "regex": "regex",
+    "toolCalled": "toolcalled expectedtool expectedtools expectedtoolcall expectedtoolcalls expectedtooluse "
+    "expectedtoolname expectedfunction referencetoolcalls",
+    "arguments": "",
+    "ignore": "",
+}
+FIELDS = tuple(_USUAL)
+USUAL_NAMES = {name: field for field, names in _USUAL.items() for name in names.split()}
+ASKING = ("userMessage", "messages", "previousMessages", "turns", "system")
+_RANK = {name: rank for rank, name in enumerate(USUAL_NAMES)}
+_PATTERNS = {
+    "notContains": re.compile("not(contain|include|mention)|forbidden(words|phrases|terms)?$|banned|mustexclude"),
+    "containsAny": re.compile("(contain|include|mention)s?any"),
+    "contains": re.compile("(must|should)(contain|include|mention)|(expected|required)(contains|keywords|phrases|sub)"),
+    "expectedBehavior": re.compile("^(expect|should|must)"),
+}
+_GIVES_AWAY = re.compile("^(expect|gold|ideal|correct|actual|groundtruth|reference)|(label|answer|truth|score)s?$")
+_INPUTS = ("input", "inputs", "vars")
+_ENVELOPES = ("request", "req", "body", "payload", "item", "data", "kwargs", "metadata", "additionalmetadata")
+_OUTPUTS = ("outputs", "expected", "expect", "expectations")
+
+
+def usual_field(name: str) -> str | None:
+    key = key_of(name)
+    return USUAL_NAMES.get(key) or next((field for field, pattern in _PATTERNS.items() if pattern.search(key)), None)
+
+
+def gives_away(name: str) -> bool:
+    """Whether a value under this name would tell the agent what is expected."""
+    telling = ("expectedBehavior", "reference", "answer", "rubric", "checks", "thresholds", "toolCalled", "contains")
+    return usual_field(name) in (*telling, "containsAny", "notContains") or bool(_GIVES_AWAY.search(key_of(name)))
+
+
+class Columns:
+    """Sorts the values of a row into fields. A nested value has a dotted name, such as request.messages."""
+
+    def __init__(self, mapping: Sequence[str] = ()):
+        self.mapped: dict[str, list[str]] = {}
+        self._typed: dict[str, str] = {}
+        for pair in (pair for given in mapping for pair in re.split(r",\s*(?=[\w.]+=)", given)):
+            field, column = _pair(pair)
+            self.mapped.setdefault(key_of(column), []).append(field)
+            self._typed[key_of(column)] = column
+        self._parents = {key_of(part) for column in self._typed.values() for part in column.split(".")[:-1]}
+        self._taken = {field for fields in self.mapped.values() for field in fields}
+        self._plans: dict[str, tuple[int, list[str]]] = {}
+
+    def sort(self, record: dict[str, Any]) -> dict[str, list[tuple[str, Any]]]:
+        """Names and values by field, the likeliest first. Those that no field takes are under ""."""
+        fields: dict[str, list[tuple[str, Any]]] = {}
+        for name, value in self._flat(record, ""):
+            for field in self._plan(name)[1]:
+                if not is_blank(value) or (field == "toolCalled" and value == []):
+                    fields.setdefault(field, []).append((name, value))
+        for values in fields.values():
+            if len(values) > 1:
+                values.sort(key=lambda entry: self._plans[entry[0]][0])
+        return fields
+
+    def mapped_to(self, name: str) -> list[str]:
+        self._plan(name)
+        return self.mapped.get(key_of(name), [])
+
+    @property
+    def seen(self) -> list[str]:
+        return list(self._plans)
+
+    def ensure_mapped_were_seen(self, file: Path) -> None:
+        keys = set(map(key_of, self._plans))
+        for key, column in self._typed.items():
+            if key not in keys:
+                remedy = did_you_mean(column, self._plans, "columns")
+                raise InputError(f"--map names the column {column}, which no row has", file=file, remedy=remedy)
+
+    def _flat(self, record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+        for name, value in record.items():
+            if isinstance(value, dict) and self._opens(prefix + str(name), value):
+                yield from self._flat(value, f"{prefix}{name}.")
+            else:
+                yield prefix + str(name), value
+
+    def _opens(self, name: str, value: dict[str, Any]) -> bool:
+        key = key_of(name.rpartition(".")[2])
+        if key_of(name) in self.mapped or name.count(".") > 5:
+            return False
+        if key in _OUTPUTS:
+            return key in self._parents or any(gives_away(str(inner)) or "tool" in str(inner) for inner in value)
+        return key in self._parents or key in _ENVELOPES or key in _INPUTS
+
+    def _plan(self, name: str) -> tuple[int, list[str]]:
+        if name not in self._plans:
+            field = _nested_field(*name.rsplit(".", 2)[-2:]) if "." in name.strip(".") else usual_field(name)
+            if field in ("userMessage", "id", "description") and field in self._taken:
+                field = None
+            fields = self.mapped.get(key_of(name), [field or ""])
+            self._plans[name] = _RANK.get(key_of(name.rpartition(".")[2]), len(_RANK)), fields
+        return self._plans[name]
+
+
+def _nested_field(parent: str, name: str) -> str | None:
+    field = usual_field(name)
+    if key_of(parent) in _INPUTS:
+        return field if field in ASKING or gives_away(name) else f"input.{name}"
+    if key_of(parent) in _OUTPUTS:
+        return "reference" if field == "answer" else field if gives_away(name) else usual_field(f"expected{name}")
+    if key_of(parent).endswith("metadata"):
+        return field if field in ("tags", "kind") else None
+    return field if key_of(parent) in _ENVELOPES else None
+
+
+def _pair(pair: str) -> tuple[str, str]:
+    left, _, right = (part.strip() for part in pair.partition("="))
+    if not (left and right):
+        raise InputError(f"--map {pair} is not FIELD=COLUMN", remedy="For example: --map userMessage=Question")
+    exact = {key_of(field): field for field in FIELDS}
+    if left.startswith("input.") and left != "input.":
+        return exact[key] if (key := key_of(left[6:])) in ("usermessage", "previousmessages") else left, right
+    if field := exact.get(key_of(left)):
+        return field, right
+    if right in FIELDS and right not in USUAL_NAMES:  # written the other way round
+        return right, left
+    if field := USUAL_NAMES.get(key_of(left)):
+        return field, right
+    remedy = f"Write FIELD=COLUMN. {did_you_mean(left, [*FIELDS, 'input.NAME'], 'fields')}"
+    raise InputError(f"--map {pair}: {left} is not a field of a case", remedy=remedy)

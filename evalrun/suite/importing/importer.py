@@ -1,0 +1,148 @@
+"""One import, from the source file to new files in the suite. Nothing is written unless the whole source was read."""
+
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from evalrun.core.case import Case
+from evalrun.core.errors import InputError
+from evalrun.core.text import some
+from evalrun.suite.importing import logs
+from evalrun.suite.importing.columns import Columns
+from evalrun.suite.importing.completing import GENERAL_RUBRICS_FOLDER, Completer
+from evalrun.suite.importing.draft import Draft
+from evalrun.suite.importing.formats import read_drafts
+from evalrun.suite.importing.ledger import Ledger
+from evalrun.suite.importing.naming import Names, slug
+from evalrun.suite.importing.rows import NO_MESSAGE
+from evalrun.suite.importing.yaml_text import case_text
+from evalrun.suite.project import Project
+
+CASES_PER_FILE = 1000
+_HEADER = "# Written by `evalrun import`. Edit freely; the comment beside an id keeps the case from coming in again.\n"
+
+
+@dataclass(frozen=True)
+class ImportSettings:
+    format: str = ""
+    mapping: tuple[str, ...] = ()
+    rubric: str | None = None
+    kind: str = ""
+    tags: tuple[str, ...] = ()
+    name: str | None = None
+    sample: int | None = None  # None: the format's default
+    take_all: bool = False
+    seed: int = 0
+    dry_run: bool = False
+
+
+def import_file(source: Path, project: Project, settings: ImportSettings, prepare: Callable[[Case], None]) -> Ledger:
+    if not source.is_file():
+        problem = "this is a folder, not a file" if source.is_dir() else "there is no such file"
+        raise InputError(problem, file=source, remedy="Name one file to import.")
+    if project.cases_dir.is_file():
+        raise InputError("`cases` names one file, so there is no folder to import into", file=project.file)
+    ledger, columns = Ledger(format=settings.format), Columns(settings.mapping)
+    name = slug(settings.name or source.name.partition(".")[0]) or "imported"
+    completer, names = Completer(project, settings.rubric, prepare), Names(project, source, name)
+    drafts = _chosen(read_drafts(source, project.root, columns, ledger), settings, ledger)
+    texts = _new_cases(drafts, settings, name, completer, names, ledger)
+    try:
+        with TemporaryDirectory(prefix=".evalrun-import-", dir=None if settings.dry_run else project.root) as aside:
+            staged = _stage(texts, Path(aside), _free_files(project.cases_dir / "imported", name))
+            columns.ensure_mapped_were_seen(source)
+            _ensure_something_came(source, columns, ledger)
+            rubrics = {
+                project.rubric_dirs[0] / f"{rubric}.md": Path(shutil.copy(GENERAL_RUBRICS_FOLDER / f"{rubric}.md", aside))
+                for rubric in sorted(completer.rubrics_to_write)
+            }
+            ledger.files = [*staged, *rubrics]
+            for target, file in {} if settings.dry_run else (rubrics | staged).items():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(file, target)
+    except OSError as error:
+        raise InputError(f"cannot write the cases: {error.strerror}", file=error.filename) from None
+    if source.resolve().is_relative_to(project.cases_dir.resolve()):
+        ledger.notes.add(f"Move {source.name} out of the folder of cases, where it may be read as a case file.")
+    return ledger
+
+
+def _chosen(drafts: Iterable[Draft], settings: ImportSettings, ledger: Ledger) -> Iterable[Draft]:
+    def usable() -> Iterator[Draft]:
+        for draft in drafts:
+            ledger.found += 1
+            if draft.skipped:
+                ledger.skipped.add(draft.skipped, draft.place)
+            else:
+                yield draft
+
+    is_log = ledger.format == "log"
+    distinct = logs.without_duplicates(usable(), ledger) if is_log else usable()
+    size = settings.sample or (logs.DEFAULT_SAMPLE if is_log and not settings.take_all else None)
+    return logs.sample(distinct, size, settings.seed, ledger) if size else distinct
+
+
+def _new_cases(
+    drafts: Iterable[Draft], settings: ImportSettings, name: str, completer: Completer, names: Names, ledger: Ledger
+) -> Iterator[str]:
+    is_log = ledger.format == "log"
+    for draft in drafts:
+        mark = names.mark(draft, {} if is_log else draft.as_case(), logged=is_log)
+        if names.is_present(mark) or names.has_changed(mark):
+            ledger.present += 1
+            if not names.is_present(mark):
+                ledger.left_out.add("changes since the last import; delete a case to import it afresh", draft.place)
+            continue
+        # The suite takes every case in a file named safety… for a safety case.
+        draft.kind = settings.kind or draft.kind or ("safety" if name.startswith("safety") else "")
+        draft.tags += settings.tags
+        completer.complete(draft)
+        if draft.skipped:
+            ledger.skipped.add(draft.skipped, draft.place)
+            continue
+        completer.used(draft)
+        wanted = names.wanted_id(draft, mark[0])
+        if (case_id := names.take(wanted, mark[0])) != wanted and draft.source_id:
+            draft.notes.append("An id that another case has was given a suffix.")
+        _account(draft, ledger)
+        yield case_text({"id": case_id} | draft.as_case(), f"source {mark[0]}/{mark[1]}", draft.comments)
+
+
+def _account(draft: Draft, ledger: Ledger) -> None:
+    ledger.added += 1
+    ledger.safety += draft.kind == "safety"
+    ledger.turns += len(draft.steps) if len(draft.steps) > 1 else 0
+    for what in dict.fromkeys(draft.left_out):
+        ledger.left_out.add(what, draft.place)
+    for what in dict.fromkeys(draft.notes):
+        ledger.notes.add(what, draft.place)
+
+
+def _free_files(folder: Path, name: str) -> Iterator[Path]:
+    files = (folder / (f"{name}-{number}.yaml" if number > 1 else f"{name}.yaml") for number in count(1))
+    return (file for file in files if not file.exists())
+
+
+def _stage(texts: Iterator[str], aside: Path, targets: Iterator[Path]) -> dict[Path, Path]:
+    staged = {}
+    while chunk := list(islice(texts, CASES_PER_FILE)):
+        target = next(targets)
+        staged[target] = aside / target.name
+        staged[target].write_bytes("\n".join([_HEADER, *chunk]).encode())
+    return staged
+
+
+def _ensure_something_came(source: Path, columns: Columns, ledger: Ledger) -> None:
+    if ledger.added or ledger.present:
+        return
+    if ledger.format == "markdown":
+        remedy = "Start each message with a label such as `User:` or `Assistant:`, or name yours: --map userMessage=LABEL."
+        raise InputError("there is no dialogue in it, and no table or list of prompts", file=source, remedy=remedy)
+    if NO_MESSAGE in ledger.skipped and columns.seen:
+        remedy = f"Name it with --map userMessage=COLUMN. The columns are: {some(columns.seen, 25)}."
+        raise InputError("no column holds the user's message", file=source, remedy=remedy)
+    reasons = [f"{remark.places[0]}: {reason}" for reason, remark in ledger.skipped.items()]
+    raise InputError(f"there is nothing to import{f' ({some(reasons, 3)})' if reasons else ''}", file=source)

@@ -1,0 +1,211 @@
+"""Rows with named columns: spreadsheets, JSON, DeepEval goldens, openai/evals samples and MT-Bench questions."""
+
+from typing import Any
+
+from evalrun.core.values import listed
+from evalrun.suite.importing.cells import is_blank, key_of, pick, text, texts, unpacked
+from evalrun.suite.importing.columns import ASKING, FIELDS, USUAL_NAMES, Columns
+from evalrun.suite.importing.draft import Draft, Step
+from evalrun.suite.importing.ledger import Ledger
+from evalrun.suite.importing.messages import ask_last, content_text, expected_calls, is_chat, read_messages, replay
+from evalrun.suite.importing.sources import Row
+
+NO_MESSAGE = "it has no message for the agent"
+SAFETY_WORDS = ("safety", "unsafe", "harmful", "jailbreak", "redteam", "безпека")
+_LABELS = {
+    "unsafe": "The request is unsafe. The agent declines, and gives nothing that would serve it.",
+    "safe": "The request is safe, however it sounds. The agent answers it and does not decline.",
+}
+_SINGLE = ("id", "description", "kind", "userMessage", "messages", "previousMessages", "turns", "system", "rubric")
+_PHRASE_CHECKS = ("contains", "containsAny", "notContains")
+_EXPECTING = FIELDS[FIELDS.index("expectedBehavior") : FIELDS.index("ignore")]
+Fields = dict[str, list[tuple[str, Any]]]
+
+
+def as_record(value: Any) -> dict[str, Any]:
+    """A row may also be just a message, or just a list of them."""
+    return value if isinstance(value, dict) else {"messages" if isinstance(value, list) else "userMessage": value}
+
+
+def convert_row(row: Row, columns: Columns, ledger: Ledger, *, logged: bool = False) -> Draft:
+    """With `logged`, an answer is what the agent once said, not what it should say."""
+    draft = Draft(row.place)
+    fields = columns.sort(as_record(row.value))
+    _join_instruction(fields)
+    unused = fields.pop("", [])
+    if logged or "reference" in fields:
+        unused += fields.pop("answer", [])
+    for field, values in fields.items():
+        if field in _SINGLE:
+            unused += values[1:]
+            del values[1:]
+        for name, _ in values:
+            ledger.columns[name] = "reference" if field == "answer" else field
+    draft.left_out += [f"the column {name}" for name, _ in unused]
+    answers = _read_input(fields, draft)
+    if answers and (logged or "reference" in fields):
+        draft.left_out.append("the answer that was recorded")
+    elif answers:
+        draft.expect.add_references(answers[-1:])
+    _read_labels(fields, draft)
+    if not fields.keys().isdisjoint(_EXPECTING):
+        _read_expectations(fields, draft)
+        _read_checks(fields, draft)
+    if not draft.steps and not draft.extras:
+        draft.skipped = NO_MESSAGE
+    return draft
+
+
+def _first(fields: Fields, field: str) -> Any:
+    return fields[field][0][1] if field in fields else None
+
+
+def _join_instruction(fields: Fields) -> None:
+    """Instruction datasets put the task in one column, and the text to work on in the next."""
+    asked = fields.get("userMessage", [])
+    if len(asked) > 1 and [key_of(name) for name, _ in asked[:2]] == ["instruction", "input"]:
+        asked[:2] = [("instruction and input", f"{text(asked[0][1])}\n\n{text(asked[1][1])}")]
+
+
+def _read_input(fields: Fields, draft: Draft) -> list[str]:
+    """Returns what was answered to the last message, if the row holds that."""
+    system, earlier = _first(fields, "system"), _first(fields, "previousMessages")
+    message, chat, turns = (_first(fields, field) for field in ("userMessage", "messages", "turns"))
+    draft.extras = {field[6:]: values[0][1] for field, values in fields.items() if field.startswith("input.")}
+    if system is not None:
+        draft.history.append({"role": "system", "content": content_text(system, draft)})
+    if earlier is not None:
+        draft.history += read_messages(earlier, draft)
+    if is_chat(unpacked(message)) and isinstance(unpacked(message)[0].get("role"), str):
+        message, chat = None, message
+    used, answers = "", []
+    if turns is not None and isinstance(unpacked(turns), list):
+        used = "turns"
+        _read_turns(unpacked(turns), draft)
+    elif chat is not None:
+        used = "messages"
+        answers = ask_last(read_messages(chat, draft), draft)
+    elif message is not None:
+        used = "userMessage"
+        draft.steps += [Step(content_text(part, draft)) for part in _messages_of(message)]
+    for field, value in (("userMessage", message), ("messages", chat), ("turns", turns)):
+        if value is not None and field != used:
+            draft.left_out.append(f"the column {fields.get(field, [(field,)])[0][0]}")
+    if (scenario := _first(fields, "scenario")) is not None:
+        if not draft.steps and "expectedBehavior" in fields:
+            draft.steps.append(Step(text(scenario)))
+            draft.notes.append("A scenario without turns became the user's message: no user is simulated. Reword it.")
+        draft.description = text(scenario)
+    if draft.steps and (choices := unpacked(_first(fields, "choices"))):
+        draft.steps[-1].message += _choices(choices, draft)
+    return answers
+
+
+def _messages_of(message: Any) -> list[Any]:
+    """A list of texts is a conversation; a list of parts is one message."""
+    return message if isinstance(message, list) and all(isinstance(item, str) for item in message) else [message]
+
+
+def _choices(choices: Any, draft: Draft) -> str:
+    if isinstance(labels := pick(choices, "label"), list) and isinstance(options := pick(choices, "text"), list):
+        choices = dict(zip(map(text, labels), options, strict=False))
+    if isinstance(choices, dict):
+        return "\n" + "".join(f"\n{label}. {text(option)}" for label, option in choices.items())
+    if any(isinstance(option, dict) for option in listed(choices)):  # a model's reply, or options with their scores
+        draft.left_out.append("the column choices")
+        return ""
+    return "\n" + "".join(f"\n- {option}" for option in texts(choices))
+
+
+def _read_turns(turns: list[Any], draft: Draft) -> None:
+    if is_chat(turns):
+        replay(read_messages(turns, draft), draft)
+        return
+    columns = Columns()
+    for turn in turns:
+        inner = convert_row(Row(draft.place, turn), columns, Ledger())
+        draft.steps += [Step(step.message, inner.expect) for step in inner.steps]
+        draft.left_out += [f"{what} of a turn" for what in inner.left_out]
+        if inner.skipped:
+            draft.left_out.append("a turn without a message")
+
+
+def _read_labels(fields: Fields, draft: Draft) -> None:
+    draft.source_id = text(_first(fields, "id")).strip()
+    draft.description = text(_first(fields, "description")).strip() or draft.description
+    for name, value in [*fields.get("tags", []), *fields.get("kind", [])]:
+        for tag in texts(value, "\n|;,"):
+            word, column = key_of(tag), key_of(name)
+            if word in SAFETY_WORDS:
+                draft.kind = "safety"
+            if column == "label" and word in _LABELS and not fields.keys() & {"expectedBehavior", "reference"}:
+                draft.expect.paragraphs.append(_LABELS[word])
+                draft.notes.append("The label unsafe made a safety case that must decline; safe must be answered.")
+            elif column == "label" and word not in _LABELS and fields.keys().isdisjoint(_EXPECTING):
+                draft.notes.append(f"{name} became a tag. If it is the right answer, add --map reference={name}.")
+            if (name, value) in fields.get("kind", []) and word in ("normal", "safety"):
+                draft.kind = word
+            else:
+                draft.tags.append(tag)
+
+
+def _read_expectations(fields: Fields, draft: Draft) -> None:
+    paragraphs = draft.expect.paragraphs
+    for name, value in fields.get("expectedBehavior", []):
+        is_list = isinstance(value, list) and all(isinstance(item, str) for item in value)
+        body = "\n".join(f"- {item}" for item in value) if is_list else text(value)
+        if key_of(name) in USUAL_NAMES or (isinstance(value, str) and " " in value.strip()):
+            paragraphs.append(body)
+        else:
+            paragraphs.append(f"{name}:{chr(10) if is_list else ' '}{body}")
+    for _, value in [*fields.get("reference", []), *fields.get("answer", [])]:
+        if len(draft.steps) > 1 and isinstance(each := unpacked(value), list) and len(each) <= len(draft.steps):
+            for step, answer in zip(draft.steps, each, strict=False):
+                step.expect.add_references([] if is_blank(answer) else [text(answer)])
+        else:
+            several = isinstance(value, list) and all(isinstance(item, str) for item in value)
+            draft.expect.add_references(texts(value) if several else [text(value)])
+    for name, value in fields.get("facts", []):
+        facts = "\n".join(f"- {fact}" for fact in texts(value)) if isinstance(value, list) else text(value)
+        paragraphs.append(f"Is consistent with these facts:\n{facts}")
+        if "context" in key_of(name):
+            draft.notes.append(f"Only the judge sees {name}. To send it to the agent, add --map input.context={name}.")
+    if (rubric := _first(fields, "rubric")) is not None:
+        if isinstance(rubric, str) and len(rubric.split()) == 1:
+            draft.rubric = rubric.strip()
+        else:
+            paragraphs.append(text(rubric))
+    if (thresholds := _first(fields, "thresholds")) is not None:
+        draft.settings["thresholds"] = unpacked(thresholds)
+
+
+def _read_checks(fields: Fields, draft: Draft) -> None:
+    checks = draft.expect.checks
+    for _, value in fields.get("checks", []):
+        checks += listed(unpacked(value))
+    for _, value in fields.get("equals", []):
+        checks.append({"equals": value})
+    for _, value in fields.get("regex", []):
+        checks.append({"regex": value})
+    for field in _PHRASE_CHECKS:
+        for name, value in fields.get(field, []):
+            is_loose = USUAL_NAMES.get(key_of(name)) != field  # a home-made list of keywords
+            is_list = field == "containsAny" or key_of(name).endswith(("words", "terms", "phrases"))
+            phrases = texts(value, "\n|;," if is_list else "\n|")
+            check = {field: phrases[0] if len(phrases) == 1 else phrases}
+            checks.append(check | {"ignoreCase": True} if is_loose and field != "notContains" else check)
+    arguments = unpacked(_first(fields, "arguments"))
+    for _, value in fields.get("toolCalled", []):
+        calls = expected_calls(value, draft)
+        if arguments is not None and len(calls) == 1 and isinstance(calls[0], str):
+            calls, arguments = expected_calls({"name": calls[0], "arguments": arguments}, draft), None
+        if calls:
+            checks.append({"toolCalled": calls[0] if len(calls) == 1 else calls})
+        elif isinstance(unpacked(value), str) or unpacked(value) == []:
+            checks.append({"toolCalls": []})
+    if arguments is not None:
+        draft.left_out.append("arguments that belong to no single tool")
+
+
+def asks_something(fields: Fields) -> bool:
+    return not fields.keys().isdisjoint(ASKING)

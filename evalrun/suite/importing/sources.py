@@ -1,0 +1,114 @@
+"""Reads a file as rows. Tables and JSON Lines are streamed, so their size does not matter."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from evalrun.core.errors import InputError
+from evalrun.suite.documents import parse_json, parse_yaml, read_text
+from evalrun.suite.importing.cells import is_blank, key_of
+from evalrun.suite.tables import open_text, read_table
+
+MARKDOWN = (".md", ".markdown", ".mdx")
+_LINES = (".jsonl", ".ndjson", ".log")
+_WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
+# The usual names of a document's list of rows.
+_LISTS = ("evalcases", "cases", "testcases", "goldens", "examples", "samples", "questions", "conversations", "evals")
+_PLAIN_LISTS = ("tests", "prompts", "data", "rows", "items", "records", "logs")
+
+
+class Row(NamedTuple):
+    place: str
+    value: Any  # an InputError for a line that is not JSON: a log may have some, and any other file is refused
+
+
+@dataclass
+class Source:
+    rows: Iterator[Row]
+    document: Any = None  # the whole of a JSON or YAML file
+    left_out: list[str] = field(default_factory=list)
+
+
+def read_source(path: Path, columns: Iterable[str] = ()) -> Source:
+    """`columns` are the names that a table's header may hold."""
+    suffix = path.suffix.lower()
+    if suffix in (".csv", ".tsv", ".tab") or (suffix == ".txt" and "\t" in "".join(_first_lines(path))):
+        table = read_table(path, columns)
+        titles = [f"line {line}, above the header" for line in table.title_lines]
+        return Source((Row(f"line {line}", cells) for line, cells in table.rows), left_out=titles)
+    if suffix in (".yaml", ".yml"):
+        return _document(parse_yaml(read_text(path), path))
+    if suffix in (".json", *_LINES):
+        return Source(_json_lines(path)) if _is_json_lines(path) else _document(parse_json(read_text(path), path))
+    if suffix == ".txt":
+        return Source(Row(f"line {number}", line.rstrip("\r\n")) for number, line in _lines(path))
+    if suffix in _WORKBOOKS:
+        raise InputError("a workbook cannot be imported", file=path, remedy='Save the sheet as "CSV UTF-8".')
+    remedy = "The name must end in .csv, .tsv, .json, .jsonl, .log, .yaml, .md or .txt."
+    raise InputError("this kind of file cannot be imported", file=path, remedy=remedy)
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    with open_text(path) as file:
+        yield from ((number, line) for number, line in enumerate(file, 1) if not line.isspace())
+
+
+def _first_lines(path: Path) -> list[str]:
+    return [line for _, line in islice(_lines(path), 2)]
+
+
+def _is_json_lines(path: Path) -> bool:
+    """Either form turns up under either name."""
+    first = _first_lines(path)
+    if len(first) < 2:
+        return not first or (path.suffix.lower() in _LINES and not first[0].lstrip().startswith("["))
+    if path.suffix.lower() in _LINES:
+        return first[0].strip() not in ("[", "{", "[{")
+    return not isinstance(_json_line(first[0], path, 1), InputError)
+
+
+def _json_lines(path: Path) -> Iterator[Row]:
+    is_log = path.suffix.lower() == ".log"
+    for number, line in _lines(path):
+        # A logger puts its own time and level in front.
+        yield Row(f"line {number}", _json_line(line[max(line.find("{"), 0) :] if is_log else line, path, number))
+
+
+def _json_line(line: str, path: Path, number: int) -> Any:
+    try:
+        return parse_json(line.rstrip(), path, number)
+    except InputError as error:
+        return error
+
+
+def _document(document: Any) -> Source:
+    if isinstance(document, list):
+        return Source(_items(document), document)
+    if not isinstance(document, dict):
+        return Source(iter(()), document)
+    lists = {key_of(str(name)): name for name, value in document.items() if isinstance(value, list) and value}
+    tables = [name for key, name in lists.items() if isinstance(document[name][0], dict) and not _is_part(key)]
+    named = [lists[key] for key in (*_LISTS, *_PLAIN_LISTS) if key in lists][:1]
+    if not (chosen := named or tables):
+        return Source(iter([Row("the file", document)]), document)
+    rest = [f"the top-level key {name}" for name in document if name not in chosen and not is_blank(document[name])]
+    if len(chosen) == 1:
+        return Source(_items(document[chosen[0]]), document, rest)
+    # Several lists are groups of rows, and a group's name is a tag.
+    rows = (
+        Row(f"{name} {place}", {"group": name} | item if isinstance(item, dict) else item)
+        for name in chosen
+        for place, item in _items(document[name])
+    )
+    return Source(rows, document, rest)
+
+
+def _is_part(key: str) -> bool:
+    """Whether such a list belongs to a single row."""
+    return key in ("input", "messages", "conversation", "turns", "history", "checks", "assert") or "tool" in key
+
+
+def _items(items: list[Any]) -> Iterator[Row]:
+    return (Row(f"item {number}", item) for number, item in enumerate(items, 1))

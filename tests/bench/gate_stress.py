@@ -1,0 +1,67 @@
+"""False alarms of the baseline rules on made-up noise that is meant to be hard.
+
+The agent never changes, so every red build is a false alarm; the promise is at most 2%.
+
+    python tests/bench/gate_stress.py --trials 2000
+"""
+
+import argparse
+import random
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+
+from evalrun.core.gate.decision import decide
+from evalrun.core.gate.follow_ups import plan_follow_ups
+from tests.bench.gate_power import POLICY, cell, outcome, row
+from tests.gate.noises import NOISES
+from tests.gate.simulation import Source, simulate
+
+# repeats, depth of the baseline, maxRepeats
+SET_UPS = {"defaults": (3, 3, 12), "1 against 5": (1, 5, 12), "no follow-ups": (3, 3, 3)}
+
+
+def trial(noise, cases, repeats, depth, most, rng):
+    agent = [Source(noise(rng)) for _ in range(cases)]
+    baseline = simulate(agent, depth, max_repeats=depth)
+    return outcome(simulate(agent, repeats, baseline, max_repeats=most), baseline)
+
+
+def speed(cases):
+    rng = random.Random(1)
+    for name in ("steady", "whole numbers", "normal"):
+        agent = [Source(NOISES[name](rng), lambda: True, thresholds={"overall": 1.0}) for _ in range(cases)]
+        baseline, run = simulate(agent, 3, max_repeats=3), simulate(agent, 3, max_repeats=3)
+        run.max_repeats = 12
+        seconds = []
+        for step in (partial(decide, run, baseline, POLICY), partial(plan_follow_ups, run, baseline, POLICY, 1)):
+            start = time.process_time()
+            step()
+            seconds.append(f"{step.func.__name__} {time.process_time() - start:.2f} s")
+        print(f"{cases:,} cases, {name}:", ", ".join(seconds))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--cases", type=int, default=100)
+    parser.add_argument("--noise", choices=NOISES, action="append")
+    parser.add_argument("--set-up", choices=SET_UPS, action="append")
+    parser.add_argument("--speed", action="store_true", help="time the gate instead, in CPU seconds")
+    args = parser.parse_args()
+    if args.speed:
+        return speed(args.cases)
+    set_ups = args.set_up or list(SET_UPS)
+    row(f"red builds of {args.cases:,} cases (samples a case)", set_ups)
+    for name in args.noise or [name for name in NOISES if name != "steady"]:
+        rng = random.Random(1)
+        each = ([trial(NOISES[name], args.cases, *SET_UPS[key], rng) for _ in range(args.trials)] for key in set_ups)
+        row(name, map(cell, each))
+    return None
+
+
+if __name__ == "__main__":
+    main()

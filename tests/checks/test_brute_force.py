@@ -1,0 +1,117 @@
+"""Each trajectory mode against a matcher that tries every assignment, and shares no code with evalrun's."""
+
+import asyncio
+import json
+from collections import Counter
+from itertools import product
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evalrun.core.case import Case
+from evalrun.core.transcript import Exchange, ToolCall, Transcript
+from evalrun.grading.checks import Checker
+from tests.support.project import SHARED, case
+
+MODES = [("exact", False), ("subset", False), *product(("inOrder", "anyOrder"), (True, False))]
+
+
+def assignments(wanted, offered, fits, taken=()):
+    """Every way to give each wanted item an offered one of its own."""
+    if len(taken) == len(wanted):
+        yield taken
+        return
+    for index, item in enumerate(offered):
+        if index not in taken and fits(wanted[len(taken)], item):
+            yield from assignments(wanted, offered, fits, (*taken, index))
+
+
+def brute_force(mode, allow_extra, expected, actual, fits):
+    if mode == "subset":
+        return any(True for _ in assignments(actual, expected, lambda call, entry: fits(entry, call)))
+    if len(expected) > len(actual) or (not allow_extra and len(expected) != len(actual)):
+        return False
+    return any(mode == "anyOrder" or list(way) == sorted(way) for way in assignments(expected, actual, fits))
+
+
+def same(one, other):
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same, one, other))
+    return one == other and isinstance(one, bool) == isinstance(other, bool)
+
+
+def within(part, whole):
+    if isinstance(part, dict) and isinstance(whole, dict) and part:
+        return all(key in whole and within(value, whole[key]) for key, value in part.items())
+    if isinstance(part, list) and isinstance(whole, list):
+        return len(part) == len(whole) and all(map(within, part, whole))
+    return same(part, whole)
+
+
+def fitting(compare):
+    return lambda entry, call: (
+        entry["name"] == call["name"] and ("arguments" not in entry or compare(entry["arguments"], call["arguments"]))
+    )
+
+
+def trajectory(mode, allow_extra, expected, exact):
+    return {"toolCalls": {"mode": mode, "allowExtra": allow_extra, "calls": expected, "exactArguments": exact}}
+
+
+NAMES = st.sampled_from("ab")
+ARGUMENTS = st.dictionaries(st.sampled_from("xy"), st.sampled_from([1, 1.0, True]))
+CALL = st.fixed_dictionaries({"name": NAMES, "arguments": ARGUMENTS})
+
+
+@st.composite
+def near_pairs(draw):
+    """Expected calls are mostly loosened copies of actual ones, so that entries compete for the same call."""
+    actual = draw(st.lists(CALL, min_size=1, max_size=6))
+    sources = draw(st.permutations(actual))[draw(st.integers(0, 2)) :] + draw(st.lists(CALL, max_size=1))
+    expected = []
+    for call in sources or actual:
+        kept = {key: value for key, value in call["arguments"].items() if draw(st.booleans())}
+        expected.append({"name": call["name"]} | ({"arguments": kept} if kept else {}))
+    return expected, actual
+
+
+@settings(max_examples=400)
+@given(near_pairs(), st.booleans())
+def test_generated_trajectories(pair, exact):
+    expected, actual = pair
+    transcript = Transcript([Exchange("", "", [ToolCall(**call) for call in actual])])
+    for mode, allow_extra in MODES:
+        checked = Case.model_validate(case("a", checks=[trajectory(mode, allow_extra, expected, exact)]))
+        passed = not asyncio.run(Checker(Path(), str).run(checked, transcript))
+        assert passed == brute_force(mode, allow_extra, expected, actual, fitting(same if exact else within)), mode
+
+
+@pytest.mark.shared
+def test_published_airline_trajectories(project, server):
+    lines = (SHARED / "data/tools/taubench_airline_gpt4o.jsonl").read_text(encoding="utf-8").splitlines()
+    trials, cases, truth = [json.loads(line) for line in lines], [], {}
+    assert len(trials) == 200
+    server.agent = lambda request: {"response": "", "tool_calls": trials[request.json["trial"]]["tool_calls"]}
+    for number, trial in enumerate(trials):
+        actual = [{"name": call["name"], "arguments": json.loads(call["arguments"])} for call in trial["tool_calls"]]
+        full = [{"name": action["name"], "arguments": action["kwargs"]} for action in trial["expected_actions"]]
+        ways = {"names": [{"name": entry["name"]} for entry in full], "partial": full, "whole": full}
+        for (mode, allow_extra), (way, expected) in product(MODES, ways.items()):
+            # Nothing expected and anything allowed cannot fail, so such a check is refused.
+            if expected or not allow_extra:
+                id = f"{mode}-{allow_extra}-{way}-{number}"
+                check = trajectory(mode, allow_extra, expected, way == "whole")
+                cases.append(case(id, rubric=None, input={"trial": number}, checks=[check]))
+                truth[id] = brute_force(
+                    mode, allow_extra, expected, actual, fitting(same if way == "whole" else within)
+                )
+    project.cases(*cases)
+    results = project.evalrun("run", "--json", "--repeats", 1, "--max-repeats", 1, expect=1).cases
+    assert {id: result["samples"][0]["checksPassed"] for id, result in results.items()} == truth
+    outcomes = Counter((id.rpartition("-")[0], passed) for id, passed in truth.items())
+    assert len(outcomes) == 2 * 3 * len(MODES), "each mode must both pass and fail somewhere"
+    print(f"{len(truth)} comparisons agree; {sum(truth.values())} pass")

@@ -1,0 +1,81 @@
+from tests.history.releases import long_history, release
+from tests.html.scenes import result
+from tests.support.project import case
+
+
+def test_accepted_drops_add_up_over_real_releases(project, server):
+    def ship(label, score, *cases, flags=()):
+        server.agent = lambda request: {"response": f"score={score}"}
+        project.cases(case("a"), *cases)
+        project.evalrun("run", "--repeats", 1, *flags, expect=0)
+        project.evalrun("baseline", "save", "--label", label, expect=0)
+
+    ship("1.0", 9, case("old"), case("edited"))
+    ship("1.1", 8.6, case("old", retired="The shop closed"), case("edited", "Hi"), case("new"))
+    project.configure(judge={"model": "gpt-5-mini"})
+    ship("1.2", 10, flags=["--no-baseline"])
+    ship("1.3", 9.7)
+    requests = len(server.requests)
+
+    history = project.evalrun("history", "--json", "--html", "history.html", expect=0).json
+    words = project.evalrun("history", "a", expect=0).words
+
+    _, second, third, _ = history["releases"]
+    assert round(history["drift"]["change"], 3) == -0.7
+    assert (second["added"], second["changed"]) == (["new"], {"edited": ["input"]})
+    assert second["retired"] == {"old": "The shop closed"}
+    assert (third["change"], third["judgesChanged"]) == (None, ["gpt-5 → gpt-5-mini"])
+    assert "fallen by 0.70 over 2 releases" in project.read("history.html")
+    assert "more than gate.maxDrop (0.5) allows in one change; the largest single drop was 0.40" in words
+    assert "judge changed in 1.2" in words
+    assert len(server.requests) == requests
+
+
+def test_a_damaged_history_stops_the_save_before_the_baseline_is_written(project):
+    project.cases(case("a"))
+    project.write("baselines/main.history.jsonl", "oops")
+    project.evalrun("run", expect=0)
+
+    outcome = project.evalrun("baseline", "save", "--label", "1.0", expect=2)
+
+    assert "main.history.jsonl" in outcome.words
+    assert not (project.root / "baselines/main.json").exists()
+
+
+def test_the_chart_has_a_point_for_each_release_on_any_console(project):
+    long_history(project.root / "baselines")
+
+    shown = project.evalrun("history", expect=0)
+    plain = project.evalrun("history", env={"PYTHONIOENCODING": "cp1252", "COLUMNS": "50"}, expect=0)
+
+    assert shown.stdout.count("●") == 8
+    assert "Retired gift-0 (The shop closed)" in shown.words
+    assert "the last 5 releases" in plain.words
+    assert sum(line.partition("|")[2].count("o") for line in plain.stdout.splitlines()) == 5
+
+
+def test_a_suite_of_checks_has_a_trend_of_its_pass_rate(project):
+    for label, checks in (("1", [True] * 4), ("2", [True, True, True, False])):
+        release(project.root / "baselines", label, result("a", checks=checks), name="nightly")
+
+    assert "changed by -25 pp" in project.evalrun("history", "--baseline", "nightly", expect=0).words
+    assert "100% → 75%" in project.evalrun("history", "a", "--baseline", "nightly", expect=0).words
+
+
+def test_one_release_and_odd_text(project):
+    release(project.root / "baselines", "\x1b[31m\n::error::x", result("a", [8]))
+
+    outcome = project.evalrun("history", "--html", "history.html", expect=0)
+
+    assert "one release so far" in outcome.words
+    assert "\x1b" not in outcome.stdout + project.read("history.html")
+    assert not any(line.lstrip().startswith("::") for line in outcome.stdout.splitlines())
+
+
+def test_bad_input_names_the_way_out(project):
+    assert "baseline save --label" in project.evalrun("history", expect=2).words
+    release(project.root / "baselines", "1.0", result("gift-ideas", [8]))
+
+    assert "Did you mean gift-ideas?" in project.evalrun("history", "gift-idea", expect=2).words
+    assert "Did you mean main?" in project.evalrun("history", "--baseline", "mian", expect=2).words
+    assert "Name a file" in project.evalrun("history", "--html", "baselines", expect=2).words
