@@ -107,7 +107,9 @@ def _print(ledger: "Ledger", files: list[str], dry_run: bool) -> None:
                 out.text(what + where, lead="  - ")
         out.gap()
         details = ", ".join(f"{number:,} {what}" for what, number in among.items() if number)
-        added = f"{'Would add' if dry_run else 'Added'} {count(ledger.added, 'case')}{f' ({details})' if details else ''}"
+        added = (
+            f"{'Would add' if dry_run else 'Added'} {count(ledger.added, 'case')}{f' ({details})' if details else ''}"
+        )
         others = "".join(f"; {number:,} {what}" for what, number in rest.items() if number)
         out.text(f"{added} of {ledger.found:,} found{others}.", style="bold")
         if files:

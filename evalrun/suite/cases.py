@@ -73,7 +73,7 @@ def load_suite(project: Project) -> Suite:
         try:
             for raw in read_case_file(file):
                 try:
-                    _add(suite, raw, kind, project)
+                    add_case(suite, raw, kind, project)
                 except InputError as error:
                     errors.append(error)
                 if len(errors) >= MOST_ERRORS:
@@ -87,7 +87,7 @@ def load_suite(project: Project) -> Suite:
     return suite
 
 
-def _add(suite: Suite, raw: RawCase, kind: str, project: Project) -> None:
+def add_case(suite: Suite, raw: RawCase, kind: str, project: Project) -> None:
     if not isinstance(raw.data, dict):
         raise raw.document.error(raw.path, "this is not a case", "A case is a mapping with an id and an input.")
     case = validate(Case, {"kind": kind} | _filled_in(raw), raw.document, raw.path)

@@ -10,8 +10,8 @@ from evalrun.core.case import Case
 from evalrun.core.checks import Check
 from evalrun.core.errors import InputError
 from evalrun.core.text import did_you_mean, shorten
-from evalrun.suite.cases import Suite, add_case
 from evalrun.suite.case_files import RawCase
+from evalrun.suite.cases import Suite, add_case
 from evalrun.suite.documents import Document
 from evalrun.suite.importing.cells import text
 from evalrun.suite.importing.draft import Draft

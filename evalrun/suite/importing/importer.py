@@ -56,7 +56,9 @@ def import_file(source: Path, project: Project, settings: ImportSettings, prepar
             columns.ensure_mapped_were_seen(source)
             _ensure_something_came(source, columns, ledger)
             rubrics = {
-                project.rubric_dirs[0] / f"{rubric}.md": Path(shutil.copy(GENERAL_RUBRICS_FOLDER / f"{rubric}.md", aside))
+                project.rubric_dirs[0] / f"{rubric}.md": Path(
+                    shutil.copy(GENERAL_RUBRICS_FOLDER / f"{rubric}.md", aside)
+                )
                 for rubric in sorted(completer.rubrics_to_write)
             }
             ledger.files = [*staged, *rubrics]
@@ -139,7 +141,9 @@ def _ensure_something_came(source: Path, columns: Columns, ledger: Ledger) -> No
     if ledger.added or ledger.present:
         return
     if ledger.format == "markdown":
-        remedy = "Start each message with a label such as `User:` or `Assistant:`, or name yours: --map userMessage=LABEL."
+        remedy = (
+            "Start each message with a label such as `User:` or `Assistant:`, or name yours: --map userMessage=LABEL."
+        )
         raise InputError("there is no dialogue in it, and no table or list of prompts", file=source, remedy=remedy)
     if NO_MESSAGE in ledger.skipped and columns.seen:
         remedy = f"Name it with --map userMessage=COLUMN. The columns are: {some(columns.seen, 25)}."

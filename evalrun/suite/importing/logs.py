@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from evalrun.core.errors import InputError
 from evalrun.core.fingerprint import fingerprint
 from evalrun.suite.importing.cells import key_of, other_keys, pick, text
 from evalrun.suite.importing.columns import Columns
@@ -11,7 +12,7 @@ from evalrun.suite.importing.draft import Draft
 from evalrun.suite.importing.ledger import Ledger
 from evalrun.suite.importing.messages import CONTENT_KEYS, ROLE_KEYS, ROLES
 from evalrun.suite.importing.rows import as_record, convert_row
-from evalrun.suite.importing.sources import Row, Unreadable
+from evalrun.suite.importing.sources import Row
 
 DEFAULT_SAMPLE = 100
 _SESSION_KEYS = ("conversationid", "sessionid", "threadid", "chatid", "dialogueid", "dialogid", "session")
@@ -37,7 +38,7 @@ def is_log(records: list[Any], columns: Columns) -> bool:
 def convert_log(rows: Iterable[Row], columns: Columns, ledger: Ledger) -> Iterator[Draft]:
     ledger.notes.add("Logs may hold personal data. Read the cases before you commit them.")
     for row in _conversations(rows, ledger):
-        if isinstance(row.value, Unreadable):
+        if isinstance(row.value, InputError):
             yield Draft(row.place, skipped="it is not JSON")
             continue
         draft = convert_row(row, columns, ledger, logged=True)

@@ -15,7 +15,9 @@ from evalrun.suite.importing.sources import Row
 
 _LABELS = {
     **dict.fromkeys(("q", "u", "you", "usersays", "goldenprompt", "користувач", "клієнт", "промпт"), "userMessage"),
-    **dict.fromkeys(("a", "app", "chatgpt", "claude", "idealreply", "асистент", "агент", "бот", "застосунок"), "answer"),
+    **dict.fromkeys(
+        ("a", "app", "chatgpt", "claude", "idealreply", "асистент", "агент", "бот", "застосунок"), "answer"
+    ),
     **dict.fromkeys(("expected", "expect", "expectedresult", "очікується", "очікуванийрезультат"), "expectedBehavior"),
     **{name: {"user": "userMessage", "assistant": "answer"}.get(role, "system") for name, role in ROLES.items()},
 }
@@ -100,7 +102,11 @@ def _own_speakers(lines: list[str], columns: Columns) -> set[str]:
     fields = [_field_of(name, columns) for name in names]
     if "answer" in fields:
         return set()
-    after = [name for name, own, last in zip(names[1:], fields[1:], fields, strict=False) if last == "userMessage" and not own]
+    after = [
+        name
+        for name, own, last in zip(names[1:], fields[1:], fields, strict=False)
+        if last == "userMessage" and not own
+    ]
     return {name for name in set(after) if after.count(name) * 2 > fields.count("userMessage") and " " not in name}
 
 
@@ -195,7 +201,9 @@ def _listed_prompts(section: _Section, columns: Columns, ledger: Ledger) -> Iter
             unread += [] if header else [number]
         elif header and not _TABLE_RULE.match(line):
             cells = [cell[1:-1] if _QUOTED.fullmatch(cell) else cell for cell in _cells(line)]
-            names = [_column(name, columns) for name in header] + [f"column {n + 1}" for n in range(len(header), len(cells))]
+            names = [_column(name, columns) for name in header] + [
+                f"column {n + 1}" for n in range(len(header), len(cells))
+            ]
             yield convert_row(Row(f"line {number}", dict(zip(names, cells, strict=False))), columns, ledger)
         elif item := _QUOTED_ITEM.match(line):
             record = {"userMessage": item[1][1:-1], "expectedBehavior": item["rest"].lstrip(" .,;:—–→=>-").strip()}

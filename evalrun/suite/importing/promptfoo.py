@@ -33,7 +33,9 @@ def is_providers(document: dict[str, Any]) -> bool:
 
 
 def is_test(value: Any) -> bool:
-    return isinstance(value, dict) and any(str(key).startswith("__expected") or key in ("vars", "assert") for key in value)
+    return isinstance(value, dict) and any(
+        str(key).startswith("__expected") or key in ("vars", "assert") for key in value
+    )
 
 
 class Promptfoo:
@@ -130,7 +132,9 @@ class Promptfoo:
                 draft.kind = "safety" if key_of(tag) in SAFETY_WORDS or name == "pluginId" else draft.kind
         options = test["options"]
         if draft.steps:
-            draft.steps[-1].message = text(options.get("prefix")) + draft.steps[-1].message + text(options.get("suffix"))
+            draft.steps[-1].message = (
+                text(options.get("prefix")) + draft.steps[-1].message + text(options.get("suffix"))
+            )
         draft.left_out += [f"the option {name}" for name in other_keys(options, "prefix", "suffix")]
         draft.left_out += [f"the test's {name}" for name in other_keys(test, *_TEST_KEYS)]
         if options.keys() & {"transform", "postprocess"}:
@@ -186,7 +190,7 @@ class Promptfoo:
 
 def _is_label(name: str, asserted: set[str]) -> bool:
     """With no prompt to go by, a variable that an assertion uses is taken for a part of the answer key."""
-    return usual_field(name) in ("tags", "id", "kind") and key_of(name) not in ("topic", "language") or (
+    return (usual_field(name) in ("tags", "id", "kind") and key_of(name) not in ("topic", "language")) or (
         name in asserted and usual_field(name) != "userMessage" and key_of(name) not in ("topic", "language")
     )
 
