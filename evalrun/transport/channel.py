@@ -19,9 +19,10 @@ from evalrun.core.text import count
 from evalrun.core.transcript import Usage
 from evalrun.transport.connection import Token, open_transport, tls_context
 from evalrun.transport.failures import StatusError, TimedOut, Unreachable, exhausted_for, requested_wait
-from evalrun.transport.pacing import Pacer, Slots, Ticket
+from evalrun.transport.pacing import Pacer, Slots
 from evalrun.transport.redaction import Redactor
 from evalrun.transport.reply import Reply
+from evalrun.transport.window import Ticket
 
 T = TypeVar("T")
 
@@ -103,7 +104,7 @@ class Channel:
             if self._token:
                 self._token.accepted(token)
             if wait := exhausted_for(reply.headers):
-                self._pacer.rate.pause(time.monotonic() + wait)
+                self._pacer.pause(wait)
             return parse(reply)
 
         return await self.call(attempt, usage, retry=retry, tokens=len(content) // BYTES_PER_TOKEN)
@@ -164,7 +165,7 @@ class Channel:
             except TimeoutError:
                 problem = f"{self.who} did not finish its reply within {self._endpoint.timeout:g} s (see timeout)"
                 raise TimedOut(problem, retryable=True) from None
-            self._pacer.window.succeeded(ticket, time.monotonic())
+            self._pacer.succeeded(ticket)
             return result
         except CallError as error:
             self._slow_down(error, ticket)
@@ -173,18 +174,17 @@ class Channel:
             self._pacer.leave()
 
     def _slow_down(self, error: CallError, ticket: Ticket) -> None:
-        now = time.monotonic()
         if isinstance(error, TimedOut):
-            self._pacer.window.overloaded(ticket, now, 0.5)
+            self._pacer.timed_out(ticket)
         elif isinstance(error, StatusError) and error.retryable:
             wait = requested_wait(error.reply.headers)
             if error.reply.status == 429:
                 self._pacer.rate.throttled()
                 wait = wait if wait is not None else exhausted_for(error.reply.headers) or 2 * FIRST_BACKOFF
             if error.reply.status in (429, 503, 504, 529):
-                self._pacer.window.overloaded(ticket, now, 0.8)
+                self._pacer.refused(ticket)
             if wait:
-                self._pacer.rate.pause(now + wait)
+                self._pacer.pause(wait)
 
     def _stop_if_hopeless(self, error: CallError) -> None:
         self._lost_in_a_row += 1

@@ -1,0 +1,81 @@
+"""How many requests an endpoint can take at once."""
+
+from dataclasses import dataclass
+from math import inf
+
+# The window multiplies by at most this in a round trip.
+GROWTH = 8
+# Latency of this many times an idle server's means a queue, and more requests would only lengthen it.
+QUEUEING = 2.5
+# Shares of the way from the fastest reply to the timeout: growth aims under the first, and the second forces a retreat.
+COMFORTABLE, STRAINED = 1 / 3, 1 / 2
+
+
+@dataclass(slots=True)
+class Ticket:
+    """One admitted request, and the state of the endpoint when it was sent."""
+
+    sent_at: float
+    in_flight: int  # with this one
+
+
+class Window:
+    """Starts at one request, and multiplies with each round trip for as long as that is safe.
+
+    On a server that is already at its limit, latency grows in step with the window. So the window grows by no more
+    than the factor by which latency may: a server with one slot is never sent more than it can finish in time.
+    """
+
+    def __init__(self, ceiling: int, timeout: float, *, adaptive: bool):
+        self._ceiling, self._timeout, self._adaptive = ceiling, timeout, adaptive
+        self.size: float = 1 if adaptive else ceiling
+        self.finished = 0
+        self._fastest, self._idle, self._recent = inf, 0.0, 0.0
+        self._cut_at = self._newest_served = -inf
+        self._probing = True
+
+    @property
+    def strained(self) -> bool:
+        return self._recent > self._latency_at(STRAINED)
+
+    def succeeded(self, ticket: Ticket, now: float, *, others_strained: bool) -> None:
+        self.finished += 1
+        self._newest_served = max(self._newest_served, ticket.sent_at)
+        if not self._adaptive:
+            return
+        latency = max(now - ticket.sent_at, 1e-4)
+        self._fastest = min(self._fastest, latency)
+        self._recent += (latency - self._recent) / min(self.finished, 3)
+        if ticket.in_flight == 1:
+            self._idle = max(latency, (self._idle + latency) / 2)
+        # Agent and judge may share a server, so each makes room when the other is in trouble.
+        if self.strained or others_strained or self._recent > QUEUEING * self._idle:
+            self.size = max(1.0, self.size - 0.5)
+        elif (bearable := self._bearable(ticket, max(latency, self._recent))) > self.size:
+            grown = bearable if self._cut_at == -inf else self.size + self.size**-0.5
+            self.size = min(grown, self._ceiling)
+
+    def overloaded(self, ticket: Ticket, now: float, share: float) -> None:
+        # Requests that were already out at the last cut say nothing about the new size.
+        if self._adaptive and ticket.sent_at >= self._cut_at:
+            self.size, self._cut_at = max(1.0, self.size * share), now
+
+    def overtaken(self, ticket: Ticket) -> bool:
+        """A request that later ones passed was not held up by a queue."""
+        return ticket.sent_at < self._newest_served
+
+    def stop_probing(self) -> None:
+        """After a timeout, here or on an endpoint that may share this one's server."""
+        self._probing = False
+
+    def _bearable(self, ticket: Ticket, latency: float) -> float:
+        comfortable = self._latency_at(COMFORTABLE)
+        # A latency from few requests is a poor guide, and is trusted with less of the timeout.
+        trusted = comfortable * ticket.in_flight / (ticket.in_flight + 1)
+        multiplied = ticket.in_flight * min(GROWTH * self._idle, trusted) / latency
+        # That leaves no room for a server that is slow but parallel; its latency shows that nothing waits.
+        nothing_waits = self._probing and latency < min(comfortable, 1.8 * self._fastest)
+        return max(min(multiplied, GROWTH * ticket.in_flight), ticket.in_flight + nothing_waits)
+
+    def _latency_at(self, share: float) -> float:
+        return self._fastest + share * (self._timeout - self._fastest)

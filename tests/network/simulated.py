@@ -1,0 +1,69 @@
+"""Drives the real channels against simulated servers, on a clock that jumps, so that hours take milliseconds."""
+
+import asyncio
+import random
+from dataclasses import dataclass
+from pathlib import Path
+
+from evalrun.core.config.endpoint import Endpoint, JudgeModel
+from evalrun.core.transcript import Usage
+from evalrun.transport.channel import Network
+from evalrun.transport.redaction import Redactor
+
+WORKERS = 256
+
+
+class JumpingLoop(asyncio.SelectorEventLoop):
+    def __init__(self):
+        super().__init__()
+        self._now = 0.0
+        self._selector.select = self._jump
+
+    def time(self):
+        return self._now
+
+    def _jump(self, timeout):
+        self._now += timeout + 1e-9
+        return []
+
+
+@dataclass
+class Measured:
+    seconds: float
+    timeouts: int
+    peak: int
+    work: float  # the service time of all calls
+
+
+def simulate(*, agent, judge, slots=10_000, spread=0.0, samples=200, quick_first=0, seed=0):
+    """Agent and judge share one server. Each takes its median seconds, with log-normal `spread`."""
+    rng, usage = random.Random(seed), Usage()
+    measured, in_flight = Measured(0, 0, 0, 0), set()
+
+    async def main():
+        server, network = asyncio.Semaphore(slots), Network(Path(), Redactor([]))
+        channels = network.channel("the agent", Endpoint()), network.channel("the judge", JudgeModel())
+
+        async def serve(seconds):
+            in_flight.add(token := object())
+            measured.peak = max(measured.peak, len(in_flight))
+            try:
+                async with server:
+                    await asyncio.sleep(seconds)
+                measured.work += seconds
+            finally:
+                in_flight.remove(token)
+
+        async def worker(queue):
+            for number in queue:
+                medians = agent / 50 if number < quick_first else agent, judge
+                for channel, median in zip(channels, medians, strict=True):
+                    await channel.call(lambda median=median: serve(median * rng.lognormvariate(0, spread)), usage)
+
+        queue = iter(range(samples))
+        await asyncio.gather(*(worker(queue) for _ in range(WORKERS)))
+        measured.seconds, measured.timeouts = asyncio.get_running_loop().time(), usage.retries
+
+    with asyncio.Runner(loop_factory=JumpingLoop) as runner:
+        runner.run(main())
+    return measured
