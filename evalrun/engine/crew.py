@@ -80,7 +80,7 @@ def _create_agent(project: Project, network: Network) -> Agent:
 class _AnyKey(dict[str, str]):
     """An environment in which every key seems to be set."""
 
-    def get(self, name: str, default: object = None, /) -> str:  # type: ignore[override]
+    def get(self, name: str, default: object = None, /) -> str:
         return super().get(name) or "unset"
 
 

@@ -90,7 +90,7 @@ def merge_shards(
             journal.append(Ended(max(shard.seconds for shard in shards), stopped="the merge was interrupted"))
             yield journal
 
-    return conclude(project, execute(project, suite, started.plan, baseline and baseline.results, joined, controls))
+    return conclude(project, execute(project, suite, started.plan, baseline, joined, controls))
 
 
 def _copy(shard: RunState, journal: Journal) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from evalrun.core.case import Case
+from evalrun.core.case import Case, Turn
 from evalrun.core.checks import Check
 from evalrun.core.config.endpoint import Endpoint
 from evalrun.core.errors import InputError
@@ -119,8 +119,9 @@ def case_fingerprint(case: Case) -> CaseFingerprint:
         case.call_tool and case.call_tool.model_dump(mode="json"),
         case.tool_results,
     ]
-    expected = [" ".join(part.expected_behavior.split()) for part in (case, *case.turns)]
-    checks = [sorted(map(_check_fingerprint, part.checks)) for part in (case, *case.turns)]
+    parts: list[Case | Turn] = [case, *case.turns]
+    expected = [" ".join(part.expected_behavior.split()) for part in parts]
+    checks = [sorted(map(_check_fingerprint, part.checks)) for part in parts]
     return CaseFingerprint(fingerprint(asked), fingerprint(expected, 8), fingerprint(checks, 8))
 
 

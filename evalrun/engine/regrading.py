@@ -42,7 +42,7 @@ def regrade_run(project: Project, run: RunState, options: RunOptions, controls: 
             journal.append(Warned(f"These are the answers of the run {run.results.name}, graded again."))
             yield journal
 
-    state = execute(project, suite, started.plan, baseline and baseline.results, seeded, controls, asks=False)
+    state = execute(project, suite, started.plan, baseline, seeded, controls, asks=False)
     return Regraded(run.results, state.results, left_out), conclude(project, state)
 
 

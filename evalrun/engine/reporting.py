@@ -33,7 +33,7 @@ def build_report(
         root=project.root,
         seconds=(after.run.seconds or None) if after.run else None,
         warnings=list(dict.fromkeys([*(after.run.warnings if after.run else ()), *warnings])),
-        gate_changes=_gate_changes(project, after, before),
+        gate_changes=_gate_changes(project, before),
         next_command=_next_command(verdict, after, before),
     )
 
@@ -42,7 +42,7 @@ def report_of_run(project: Project, run: RunState, warnings: Sequence[str] = ())
     """The verdict that the run itself gave: with its own policy, and the baseline as it was then."""
     baseline = held_to(run.file.parent, run.started.baseline)
     policy = GatePolicy.model_validate(run.started.policy)
-    return build_report(project, source_of(run), baseline and source_of(baseline), policy, warnings)
+    return build_report(project, source_of(run), source_of(baseline) if baseline else None, policy, warnings)
 
 
 def report_of_diff(project: Project, before: str | None, after: str | None) -> Report:
@@ -63,13 +63,13 @@ def conclude(project: Project, run: RunState, warnings: Sequence[str] = ()) -> R
     return report
 
 
-def _gate_changes(project: Project, after: Source, before: Source | None) -> list[str]:
+def _gate_changes(project: Project, before: Source | None) -> list[str]:
     if not project.env.get("GITHUB_BASE_REF"):
         return []
     from evalrun.engine.pull_request import gate_changes
 
     named = before and not before.run and (project.baselines_dir / f"{before.results.name}.json").is_file()
-    return gate_changes(project, after.results, before.results.name if before and named else MAIN)
+    return gate_changes(project, before.results.name if before and named else MAIN)
 
 
 def _next_command(verdict: Verdict, after: Source, before: Source | None) -> str:

@@ -18,6 +18,7 @@ from evalrun.engine.access import open_network
 from evalrun.engine.budget import Budget, BudgetSpent
 from evalrun.engine.crew import Crew
 from evalrun.engine.sampler import Sampler
+from evalrun.store.baselines import Baseline
 from evalrun.store.journal import Ended, Journal, Planned, RunState, Warned
 from evalrun.suite.cases import Suite
 from evalrun.suite.project import Project
@@ -45,7 +46,7 @@ def execute(
     project: Project,
     suite: Suite,
     plan: Results,
-    baseline: Results | None,
+    baseline: Baseline | None,
     open_journal: Callable[[], AbstractContextManager[Journal]],
     controls: Controls,
     *,
@@ -62,7 +63,7 @@ def execute(
                 crew.require_prices()
             network.before_call = controls.budget.take_call
             journal = stack.enter_context(open_journal())
-            await _Run(crew, journal, baseline, controls).finish()
+            await _Run(crew, journal, baseline.results if baseline else None, controls).finish()
             return journal.state
 
     return _until_signal(run())

@@ -69,8 +69,7 @@ def count_run(config: Path | None, options: RunOptions, concurrency: str | None,
 def start_run(config: Path | None, options: RunOptions, concurrency: str | None, controls: Controls) -> Report:
     project = project_for(config, options, concurrency)
     suite, started, baseline = prepare_run(project, options)
-    before = baseline.results if baseline else None
-    state = execute(project, suite, started.plan, before, lambda: new_journal(project, started, baseline), controls)
+    state = execute(project, suite, started.plan, baseline, lambda: new_journal(project, started, baseline), controls)
     return conclude(project, state)
 
 
@@ -118,7 +117,7 @@ def resume_run(config: Path | None, given: RunOptions, concurrency: str | None, 
                 journal.append(Warned(f"Edited since the run began, and so sampled afresh: {some(started.discarded)}."))
             yield journal
 
-    state = execute(project, suite, started.plan, baseline and baseline.results, reopen, controls, asks=not regrades)
+    state = execute(project, suite, started.plan, baseline, reopen, controls, asks=not regrades)
     idle = finished and not controls.budget.calls
     note = f"The run {folder.name} had already finished, so nothing was called. This is its verdict, not a new one."
     return conclude(project, state, [note] if idle else [])

@@ -82,7 +82,7 @@ def _refuse_unfit(run: RunState, force: bool) -> None:
         raise InputError(f"the run {results.name} is one shard", remedy="Join the shards with `evalrun merge` first.")
     held = held_to(run.file.parent, run.started.baseline)
     # What only warns on an advisory branch must not slip into the baseline unasked.
-    verdict = decide(replace(results, branch=None), held and held.results, policy)
+    verdict = decide(replace(results, branch=None), held.results if held else None, policy)
     findings = [*verdict.findings, *(finding for case in verdict.cases for finding in case.findings)]
     if results.stopped or verdict.outcome == "incomplete" or any(finding.level == "incomplete" for finding in findings):
         why = results.stopped or f"{count(verdict.totals.planned - verdict.totals.scored, 'sample')} lost"

@@ -37,7 +37,7 @@ def _as_typed(schema: Any) -> Any:
     if schema.get("type") == "string" and "enum" not in schema:
         return schema | {"type": ["string", "number", "boolean"]}
     if schema.get("type") == "array" and "items" in schema:
-        return {"anyOf": [schema, schema["items"]]}
+        return {"anyOf": [schema, schema["items"] | {"not": {"type": "array"}}]}
     return schema
 
 

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from ruamel.yaml import YAML, YAMLError, events
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import YAMLError
 
 from evalrun.core.values import BOOLEANS, NUMBER, Bare
 
@@ -28,7 +29,8 @@ _QUOTE_IT = "If it is meant as text, put it in quotes."
 class YamlProblem(Exception):
     def __init__(self, problem: str, event: Any, remedy: str):
         super().__init__(problem)
-        self.line, self.remedy = event.start_mark.line + 1, remedy
+        self.line: int = event.start_mark.line + 1
+        self.remedy = remedy
 
 
 @dataclass
@@ -105,7 +107,8 @@ class _Builder:
     def _mapping(self, start: Any, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         while type(event := next(self._stream)) is not events.MappingEndEvent:
-            key = event.value if type(event) is events.ScalarEvent and not event.anchor else self._node(event, depth)
+            plain = type(event) is events.ScalarEvent and not event.anchor and not event.style
+            key = event.value if plain else self._node(event, depth)
             if not isinstance(key, str):
                 raise YamlProblem("a key here is not text", event, "A value that starts with {{ needs quotes.")
             if key in mapping:
