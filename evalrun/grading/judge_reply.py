@@ -7,21 +7,28 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from evalrun.core.results import OVERALL, Grade
-from evalrun.core.rubric import criterion_key
 from evalrun.grading.judge_form import Form
 from evalrun.grading.judge_scores import Unreadable, as_number, checked_scores, stated_reason, stated_scores
 
 DEEPEST_NESTING, MOST_OBJECTS = 50, 200
 
-_THINK = "think|thinking|reasoning"
-_LEADING_THOUGHT = re.compile(rf"<({_THINK})>")
-_LANDMARK = re.compile(rf'\{{\s*+"|</?(?:{_THINK})>')
+# How model families open and close their thinking, where a server leaves it in the text.
+_THOUGHTS = {
+    **{f"<{tag}>": f"</{tag}>" for tag in ("think", "thinking", "thought", "reasoning", "scratchpad")},
+    "[think]": "[/think]",
+    "◁think▷": "◁/think▷",
+    "<|channel|>analysis": "<|channel|>final",
+}
+_LANDMARK = re.compile(
+    "|".join([r'\{\s*+"', *map(re.escape, [*_THOUGHTS, *_THOUGHTS.values()])]), re.IGNORECASE | re.ASCII
+)
 # A string runs to its closing quote or to the end of the text, so that no stretch is scanned twice.
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}\[\]]', re.DOTALL)
 _FENCE = re.compile(r"```\w*")
 _NUMBER = r"-?\d{1,9}(?:\.\d{1,20})?"
 _BRACKETED = re.compile(rf"\[\[ ?({_NUMBER}(?: ?/ ?\d{{1,9}})?) ?\]\]")
-_QUOTED_PAIR = re.compile(rf"""["']([^"'\n]{{1,80}})["']\s*+:\s*+["']?({_NUMBER})""")
+# Follows a criterion's name in prose, YAML or broken JSON: `": 2`, ` score:** 2`, ` 2/10`.
+_IN_PROSE = rf"""(?: score| rating)?(?:["'*: =]{{1,12}}+|["']\s*+:\s*+["']?)({_NUMBER})"""
 _AFTER_A_NAME = rf"""[\\"'*\s]{{0,8}}+[:=][\\"'*\s]{{0,8}}+(?:\{{[\\"'\s]{{0,16}}+score[\\"':\s]{{1,8}}+)?({_NUMBER})"""
 
 
@@ -99,12 +106,12 @@ def _spellings(text: str) -> Iterator[str]:
 
 
 def _refuse_rivals(prose: str, scores: dict[str, float], source: _Source, form: Form) -> None:
-    """Another score outside the grade, as in broken JSON, leaves it unclear which one is meant."""
-    names = {criterion_key(name): name for name in form.required}
-    for spelled, number in _QUOTED_PAIR.findall(prose):
-        name = names.get(criterion_key(spelled))
-        if name and float(number) != scores[name] and not source.states(name, float(number)):
-            raise Unreadable("it holds more than one grade")
+    """Another score outside the grade, in words or in broken JSON, leaves it unclear which one is meant."""
+    for name in form.required:
+        spelled = "overall|final" if name == OVERALL else "[ _-]?".join(map(re.escape, re.split(r"[\s_-]+", name)))
+        for number in map(float, re.findall(rf"(?<!\w)(?:{spelled}){_IN_PROSE}", prose, re.IGNORECASE)):
+            if number != scores[name] and not source.states(name, number):
+                raise Unreadable("it holds more than one grade")
     for mark in _BRACKETED.findall(prose) if OVERALL in scores else ():
         if as_number(mark, form.rubric.top) != scores[OVERALL] and mark not in source.marks:
             raise Unreadable("it holds more than one grade")
@@ -113,19 +120,19 @@ def _refuse_rivals(prose: str, scores: dict[str, float], source: _Source, form: 
 def _split(reply: str) -> tuple[list[dict[str, Any]], str]:
     """The outermost JSON objects after the judge's thinking, and the text around them."""
     position = 0
-    if thought := _LEADING_THOUGHT.match(reply):
-        position = reply.find(f"</{thought[1]}>")
-        if position < 0:
+    if (first := _LANDMARK.match(reply)) and (closing := _THOUGHTS.get(first[0].lower())):
+        if not (end := re.search(re.escape(closing), reply, re.IGNORECASE | re.ASCII)):
             raise Unreadable("its thinking never ends")
+        position = end.start()
     objects: list[dict[str, Any]] = []
     prose: list[str] = []
     thinking, spans = False, 0
     while landmark := _LANDMARK.search(reply, position):
         prose.append(reply[position : landmark.start()])
         position = landmark.end()
-        if landmark[0].startswith("</"):  # some servers drop the opening tag
+        if landmark[0].lower() in _THOUGHTS.values():  # some servers drop the opening tag
             objects, prose, thinking = [], [], False
-        elif landmark[0].startswith("<"):
+        elif landmark[0].lower() in _THOUGHTS:
             thinking = True
         elif (spans := spans + 1) > MOST_OBJECTS:
             raise Unreadable(f"it holds more than {MOST_OBJECTS} JSON objects")
@@ -134,7 +141,7 @@ def _split(reply: str) -> tuple[list[dict[str, Any]], str]:
             span = reply[landmark.start() : position]
             if (fields := _parse(span)) is None:
                 # Its scores still count as rivals, but a [[9]] inside broken JSON is no grade.
-                prose.append(span.replace("[[", "["))
+                prose.append(_BRACKETED.sub(r"overall: \1", span))
             else:
                 objects.append(fields)
     if thinking:

@@ -27,6 +27,8 @@ UNITS = [
     "<think>",
     "</think>",
     '"overall":8 ',
+    "overall ",
+    "overall'\n",
 ]
 
 
