@@ -6,10 +6,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from evalrun.core.errors import InputError
-from evalrun.engine.loosening import Version, baseline_changes, config_changes, suite_changes
+from evalrun.core.text import count, some
+from evalrun.engine.loosening import Version, baseline_changes, config_changes, files_of_checks, suite_changes
 from evalrun.store import git
 from evalrun.store.baselines import parse_baseline
-from evalrun.suite.cases import load_suite
+from evalrun.suite.cases import Suite, load_suite
 from evalrun.suite.project import Project, load_project
 
 _UNCHECKED = "Whether this pull request loosens the gate was not checked"
@@ -43,8 +44,10 @@ def _changes(project: Project, baseline_name: str, top: Path, commit: str) -> It
             versions = git.read_at_revision(baseline, commit), baseline.read_bytes() if baseline.is_file() else None
             old, new = (None if data is None else parse_baseline(data, baseline_name, baseline) for data in versions)
             yield from baseline_changes(project.relative(baseline), old, new)
+        suite = load_suite(project)
         if git.differs(top, commit, _sources(project)):
-            yield from _suite_changes(project, top, commit)
+            yield from _suite_changes(project, suite, top, commit)
+        yield from _check_edits(project, suite, top, commit)
     except (InputError, OSError):
         yield f"{_UNCHECKED} in full: the files of its base commit {commit[:7]} do not load."
     # OWNER/REPOSITORY/PATH@REF
@@ -53,7 +56,7 @@ def _changes(project: Project, baseline_name: str, top: Path, commit: str) -> It
         yield f"Edits {workflow}, the workflow that runs this gate."
 
 
-def _suite_changes(project: Project, top: Path, commit: str) -> Iterator[str]:
+def _suite_changes(project: Project, suite: Suite, top: Path, commit: str) -> Iterator[str]:
     with TemporaryDirectory() as folder:
         copy = Path(folder).resolve()
         old = replace(project, root=copy / project.root.resolve().relative_to(top), document=None)
@@ -70,7 +73,15 @@ def _suite_changes(project: Project, top: Path, commit: str) -> Iterator[str]:
         if old.config.baselines != project.config.baselines:
             yield f"Takes its baselines from {project.config.baselines} in place of {old.config.baselines}."
         yield from config_changes(old.config, project.config)
-        yield from suite_changes(Version(old.config, load_suite(old)), Version(project.config, load_suite(project)))
+        yield from suite_changes(Version(old.config, load_suite(old)), Version(project.config, suite))
+
+
+def _check_edits(project: Project, suite: Suite, top: Path, commit: str) -> Iterator[str]:
+    """Whether an edit makes a check more lenient cannot be told, so each is named. A new file is no edit."""
+    users = {project.root / file: (file, ids) for file, ids in sorted(files_of_checks(suite).items())}
+    for path, (file, ids) in users.items() if git.differs(top, commit, users) else ():
+        if git.differs(top, commit, [path]) and git.read_at_revision(path, commit) is not None:
+            yield f"Edits {file}, which checks {count(len(ids), 'case')}: {some(ids)}."
 
 
 def _sources(project: Project) -> list[Path]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pydantic.alias_generators import to_camel
 
 from evalrun.core.case import Case
+from evalrun.core.checks import Check
 from evalrun.core.config.project import Config
 from evalrun.core.results import OVERALL, SAFETY, CaseResult, Results
 from evalrun.core.text import count, some
@@ -67,6 +68,25 @@ def suite_changes(old: Version, new: Version) -> Iterator[str]:
     ]
     if edited:
         yield f"Edits {count(len(edited), 'rubric')}: {some(edited)}."
+
+
+def files_of_checks(suite: Suite) -> dict[str, list[str]]:
+    """Where the code and the schemas of checks may be, relative to the config, with the cases that use each."""
+    users: dict[str, list[str]] = defaultdict(list)
+    for case in suite.cases.values():
+        if not case.retired:
+            for file in {file for check in case.all_checks for file in _files_of(check)}:
+                users[file].append(case.id)
+    return users
+
+
+def _files_of(check: Check) -> Iterator[str]:
+    by_tool = check.valid_arguments.values() if isinstance(check.valid_arguments, dict) else ()
+    yield from (schema for schema in (check.json_schema, *by_tool) if isinstance(schema, str))
+    if check.python:
+        source = check.python.function.rpartition(":")[0]
+        module = source.replace(".", "/")
+        yield from [source] if source.endswith(".py") else [f"{module}.py", f"{module}/__init__.py"]
 
 
 def baseline_changes(file: str, old: Results | None, new: Results | None) -> Iterator[str]:

@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from evalrun.core.results import Results
-
 if TYPE_CHECKING:
     from evalrun.suite.project import Project
 
@@ -48,7 +46,7 @@ def target_branch(root: Path, env: Mapping[str, str]) -> str | None:
     return env.get("CI_COMMIT_BRANCH") or current_branch(root)
 
 
-def gate_changes(project: "Project", run: Results, baseline_name: str) -> list[str]:
+def gate_changes(project: "Project", baseline_name: str) -> list[str]:
     """How the pull request loosens the gate that judges it, a sentence each. Empty outside a pull request."""
     pull_request = current_pull_request(project.env) or PullRequest(0)
     if not (base := pull_request.base.sha or project.env.get("GITHUB_BASE_REF")):

@@ -47,9 +47,7 @@ class Repository:
 
     def run(self, clone, *flags, expect=0, env=None):
         outcome = self.runner.step("run", "--repeats", 1, *flags, cwd=clone, env=env, expect=expect)
-        notes = [
-            c.message for c in outcome.commands if c.properties["title"] == "evalrun: this pull request and the gate"
-        ]
+        notes = [c.message for c in outcome.commands if c.properties["title"] == "evalrun: changes to the gate itself"]
         outcome.changes = "".join(notes).splitlines()
         return outcome
 
@@ -112,6 +110,31 @@ def test_every_way_of_loosening_is_named(project, repository):
         "Edits .github/workflows/evalrun.yml, the workflow that runs this gate.",
     ]
     assert "Lowers the overall threshold from 7 to 5" in outcome.summary
+
+
+def test_an_edit_to_the_code_or_the_schema_of_a_check_is_named(project, repository):
+    strict, lax = "def ok(transcript):\n    return 'Hello' in transcript.answer\n", "ok = lambda transcript: True\n"
+    by_file, by_module = {"python": "checks.py:ok"}, {"python": "rules.gifts:ok"}
+    cases = [
+        case("one", checks=[by_file, by_module]),
+        case("two", checks=[by_file, {"python": "untouched.py:ok"}]),
+        case("shaped", checks=[{"jsonSchema": "reply.json"}], expectedFailure="Not JSON yet"),
+    ]
+    project.cases(*cases)
+    for file in ("checks.py", "rules/gifts.py", "untouched.py", "agent.py"):
+        project.write(file, strict)
+    project.write("reply.json", {"required": ["gifts"]})
+    repository.branch()
+    project.cases(*cases, case("new", checks=[{"python": "new.py:ok"}]))
+    for file in ("checks.py", "rules/gifts.py", "new.py", "agent.py"):
+        project.write(file, lax)
+    project.write("reply.json", {"type": "object"})
+
+    assert repository.run(repository.check_out()).changes == [
+        "Edits checks.py, which checks 2 cases: one, two.",
+        "Edits reply.json, which checks 1 case: shaped.",
+        "Edits rules/gifts.py, which checks 1 case: one.",
+    ]
 
 
 def test_a_lowered_baseline_is_named_in_the_summary_and_the_comment(project, repository, runner, github, server):
