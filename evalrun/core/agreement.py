@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import groupby
 from math import atanh, comb, sqrt, tanh
-from statistics import NormalDist, correlation, fmean
+from statistics import correlation, fmean
 
+from evalrun.core.stats.distributions import Z_95, wilson_interval
 from evalrun.core.transcript import Record
-
-_Z = NormalDist().inv_cdf(0.975)
 
 
 class Estimate(Record):
@@ -19,10 +18,7 @@ class Estimate(Record):
 
 def proportion(hits: int, total: int) -> Estimate:
     """With Wilson's interval, which stays honest at 0% and 100%."""
-    share, pull = hits / total, _Z**2 / total
-    middle = (share + pull / 2) / (1 + pull)
-    reach = sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return Estimate(share, (max(0.0, middle - reach), min(1.0, middle + reach)))
+    return Estimate(hits / total, wilson_interval(hits / total, total))
 
 
 def cohen_kappa(first: Sequence[Hashable], second: Sequence[Hashable]) -> Estimate | None:
@@ -60,7 +56,7 @@ def spearman(first: Sequence[float], second: Sequence[float]) -> Estimate | None
         return None
     if len(first) <= 3 or abs(rho) > 1 - 1e-12:
         return Estimate(rho, None)
-    reach = _Z * sqrt((1 + rho**2 / 2) / (len(first) - 3))
+    reach = Z_95 * sqrt((1 + rho**2 / 2) / (len(first) - 3))
     return Estimate(rho, (tanh(atanh(rho) - reach), tanh(atanh(rho) + reach)))
 
 

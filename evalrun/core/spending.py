@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from statistics import median
 
-from evalrun.core.results import Results
+from evalrun.core.results import Results, Sample
 from evalrun.core.transcript import Record, Usage
 
 
@@ -32,7 +32,10 @@ def total(usages: Iterable[Usage | None]) -> Usage:
 
 
 def spending(results: Results) -> Spending:
-    samples = [sample for case in results.cases.values() for sample in case.samples]
+    return spending_of([sample for case in results.cases.values() for sample in case.samples])
+
+
+def spending_of(samples: list[Sample]) -> Spending:
     seconds = sorted(sample.seconds for sample in samples if sample.seconds is not None)
     first_tokens = [sample.first_token_seconds for sample in samples if sample.first_token_seconds is not None]
     return Spending(

@@ -58,7 +58,7 @@ def _read_pairs(path: Path, columns: Columns) -> tuple[list[Pair], Basis, list[s
     """The pairs, what their categories are, and notes on rows that were left out."""
     wanted = [*columns.human, *columns.judge, *filter(None, [columns.answer, columns.kind])]
     table = read_table(path, wanted)
-    names = {name: _column(name, table.header, path) for name in wanted}
+    names = {name: _column(name, table.header, wanted, path) for name in wanted}
     if len({names[name] for name in (*columns.human, *columns.judge)}) < len(columns.human) + len(columns.judge):
         raise InputError("--human and --judge name one column twice", remedy="A column always agrees with itself.")
     rows, notes = _rows(table, names)
@@ -109,10 +109,11 @@ def _rows(table: Table, names: dict[str, str]) -> tuple[list[tuple[int, dict[str
     return rows, notes
 
 
-def _column(name: str, header: list[str], path: Path) -> str:
+def _column(name: str, header: list[str], wanted: list[str], path: Path) -> str:
     matches = [name] if name in header else [column for column in header if name_key(column) == name_key(name)]
     if len(matches) != 1:
-        raise InputError(f"there is no column {name!r}", file=path, remedy=did_you_mean(name, header, "columns"))
+        remedy = did_you_mean(name, [column for column in header if column not in wanted], "other columns")
+        raise InputError(f"there is no column {name!r}", file=path, remedy=remedy)
     return matches[0]
 
 

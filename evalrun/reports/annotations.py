@@ -5,6 +5,7 @@ from typing import Literal
 
 from evalrun.core.text import count, shorten, some
 from evalrun.core.verdict import CaseVerdict
+from evalrun.reports.phrasing import GATE_CHANGES, is_troubled
 from evalrun.reports.report import Report
 from evalrun.reports.safe_text import printable
 
@@ -31,9 +32,8 @@ def render_annotations(report: Report, workspace: Path) -> list[str]:
         message = "\n".join(dict.fromkeys([verdict.headline, *reasons]))
         errors.append(annotation("error", f"evalrun: {verdict.outcome}", message))
     if report.gate_changes:
-        title = "evalrun: this pull request and the gate"
-        warnings.append(annotation("warning", title, "\n".join(report.gate_changes)))
-    troubled = [case for case in verdict.cases if case.status in ("failed", "regressed", "error", "suspect")]
+        warnings.append(annotation("warning", f"evalrun: {GATE_CHANGES.lower()}", "\n".join(report.gate_changes)))
+    troubled = [case for case in verdict.cases if is_troubled(case) or case.status == "error"]
     errors += _of_cases("error", [case for case in troubled if _stops(report, case)], len(errors), report, workspace)
     tolerated = [case for case in troubled if not _stops(report, case)]
     return errors + warnings + _of_cases("warning", tolerated, len(warnings), report, workspace)

@@ -11,18 +11,19 @@ from evalrun.core.calibration import Calibration, Consistency, Disagreement, Len
 from evalrun.core.text import count, shorten
 from evalrun.reports import phrasing
 from evalrun.reports.examples import in_reading_order
-from evalrun.reports.json_report import dump_json
+from evalrun.reports.json_report import FORMAT_VERSION, dump_json
 from evalrun.reports.page import Page
 
 WIDEST_CONFUSION, DISAGREEMENTS_SHOWN = 6, 5
 SLIGHT_KAPPA = 0.2
 _BASES = {"pass or fail": "on pass or fail", "label": "on the label", "whole point": "on the nearest whole point"}
-_OUTCOME_STYLES = {"green": "bold green", "red": "bold red", "incomplete": "bold yellow"}
+# The customary words for kappa, each with the value from which it applies.
+_STRENGTHS = {"almost perfect": 0.8, "substantial": 0.6, "moderate": 0.4, "weak": SLIGHT_KAPPA, "slight": -1}
 
 
 def render_calibration_json(assessment: Assessment) -> str:
     found, stored = assessment.calibration, assessment.stored
-    document = {"formatVersion": 1, "verdict": assessment.outcome, "headline": assessment.headline}
+    document = {"formatVersion": FORMAT_VERSION, "verdict": assessment.outcome, "headline": assessment.headline}
     figures = msgspec.to_builtins(found) | {"cautions": [*found.cautions, *assessment.notes]}
     trial = {"stored": stored and {"agreement": stored.agreement, "kappa": stored.kappa}, "usage": assessment.usage}
     return dump_json(document | {"judge": assessment.judge} | figures | msgspec.to_builtins(trial))
@@ -44,8 +45,18 @@ def print_calibration(assessment: Assessment, console: Console) -> None:
         for caution in (*found.cautions, *assessment.notes):
             page.text(caution, lead="! ", style="yellow")
         if assessment.outcome:
-            word = phrasing.OUTCOME_WORDS[assessment.outcome]
-            page.heading(f"{word}: {assessment.headline}", _OUTCOME_STYLES[assessment.outcome])
+            page.verdict(assessment.outcome, assessment.headline)
+        elif found.kappa:
+            page.heading(_strength(found.kappa))
+
+
+def _strength(kappa: Estimate) -> str:
+    """By the ends of the interval, so that a few labels do not earn a firm word."""
+    ends = kappa.interval or (-1, 1)
+    low, high = (next(word for word, least in _STRENGTHS.items() if end >= least - 1e-9) for end in ends)
+    if _STRENGTHS[high] - max(_STRENGTHS[low], 0) > 0.3:
+        return "More labels are needed to say how well the judge agrees with people."
+    return f"The judge's agreement with people, beyond chance, is {low if low == high else f'{low} to {high}'}."
 
 
 def _figures(assessment: Assessment) -> list[tuple[str, str]]:
@@ -62,7 +73,8 @@ def _figures(assessment: Assessment) -> list[tuple[str, str]]:
         others = f"Kendall {_figure(fit.kendall)}, Pearson {_figure(fit.pearson)}"
         lines.append(("ranking", f"Spearman {_estimate(fit.spearman, 'undefined, as one side gave a single score')}"))
         lines.append(("", f"{others}, weighted kappa {_figure(fit.quadratic_kappa)}"))
-        gap = f"the judge is {phrasing.signed(fit.mean_gap)} on average, and {fit.mean_distance:.2f} off either way"
+        lean = f"{abs(fit.mean_gap):.2f} {'harsher' if fit.mean_gap < 0 else 'kinder'}"
+        gap = f"on average the judge is {lean}, and {fit.mean_distance:.2f} off either way"
         lines.append(("scores", gap))
     if found.self_agreement:
         lines.append(("itself", _consistency(found.self_agreement, "two grades")))
@@ -160,4 +172,4 @@ def _rating(rating: Mapping[str, float] | str, beside: Mapping[str, float] | str
     if isinstance(rating, str):
         return shorten(rating, 60)
     names = [name for name in in_reading_order(dict(rating)) if isinstance(beside, str) or name in beside]
-    return ", ".join(f"{name} " * (len(names) > 1) + f"{round(rating[name], 2):g}" for name in names)
+    return ", ".join(f"{name} " * (len(names) > 1) + phrasing.plain(rating[name]) for name in names)

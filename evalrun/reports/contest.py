@@ -11,6 +11,7 @@ from evalrun.reports.json_report import FORMAT_VERSION, Object, change_object, d
 from evalrun.reports.page import Page
 
 LISTED_CASES, LISTED_METRICS = 5, 15
+_SPENT = {LATENCY: phrasing.seconds, COST: phrasing.money}
 
 
 def conclusion(contest: Contest) -> str:
@@ -37,7 +38,7 @@ def print_contest(contest: Contest, console: Console) -> None:
         for duel in contest.duels:
             _duel(page, duel, with_cases=duel.first is contest.entrants[0])
         page.gap()
-        header = ["Run", "passed", "overall", "scored", "checks", "median", "p95", "per sample"]
+        header = ["Run", "passed", "overall", "scored", "checks", "median", "p95", "cost/answer"]
         page.table(header, [_standing(entrant, len(contest.cases)) for entrant in contest.entrants])
         for entrant in contest.entrants:
             _about(page, entrant)
@@ -88,9 +89,9 @@ def _duel(page: Page, duel: Duel, *, with_cases: bool) -> None:
     rows = [
         [
             found.change.metric,
-            phrasing.before_after(found.change.metric, found.change.before, found.change.after),
-            phrasing.metric_difference(found.change.metric, found.change.after - found.change.before),
-            phrasing.interval_text(found.change),
+            " → ".join(_value(found.change.metric, side) for side in (found.change.before, found.change.after)),
+            _difference(found.change.metric, found.change.after - found.change.before),
+            phrasing.interval_text(found.change, _difference),
             f"{found.cases:,}",
             _reading(found),
         ]
@@ -105,6 +106,16 @@ def _duel(page: Page, duel: Duel, *, with_cases: bool) -> None:
             lines = [f"{move.id}: {_move_text(move)}" for move in moves[:LISTED_CASES]]
             lines += [f"and {len(moves) - len(lines):,} more, in --json"] * (len(moves) > len(lines))
             page.field(label, "\n".join(lines), indent=2)
+
+
+def _value(metric: str, value: float) -> str:
+    return _SPENT[metric](value) if metric in _SPENT else phrasing.metric_value(metric, value)
+
+
+def _difference(metric: str, difference: float) -> str:
+    if metric not in _SPENT:
+        return phrasing.metric_difference(metric, difference)
+    return ("-" if difference < 0 else "+" if difference else "") + _value(metric, abs(difference))
 
 
 def _move_text(move: CaseMove) -> str:

@@ -4,13 +4,12 @@ import csv
 import io
 import re
 from collections import Counter
-from statistics import median
 
 from evalrun.core.results import OVERALL
-from evalrun.core.spending import total
+from evalrun.core.spending import spending_of
 from evalrun.core.text import shorten
 from evalrun.core.verdict import CaseVerdict
-from evalrun.reports.examples import answer_text, failure_text, new_example
+from evalrun.reports.examples import failure_text, new_example
 from evalrun.reports.report import Report
 from evalrun.reports.safe_text import one_line
 
@@ -44,20 +43,19 @@ def render_csv(report: Report) -> str:
 
 def _cells(report: Report, case: CaseVerdict) -> list[Cell]:
     result = report.run.cases[case.id]
-    seconds = [sample.seconds for sample in result.samples if sample.seconds is not None]
-    agent, judge = total(sample.agent for sample in result.samples), total(sample.judge for sample in result.samples)
+    spent = spending_of(result.samples)
+    agent, judge = spent.agent, spent.judge
     texts: list[Cell] = [None] * 5
     if example := new_example(report, case):
-        last, evidence = example.exchanges[-1], example.evidence
-        failed = " | ".join(map(failure_text, evidence.failures))
-        texts = [last.user_message, answer_text(last), example.tool_calls, failed, evidence.reason]
+        failed = " | ".join(map(failure_text, example.evidence.failures))
+        texts = [example.question, example.answer, example.tool_calls, failed, example.evidence.reason]
     return [
         *(case.id, case.status, case.blocking, case.kind, case.overall, case.before.get(OVERALL)),
         *(case.scored, case.planned, case.check_rate, case.check_rate_before, case.flaky, case.novelty),
         *(", ".join(result.tags), result.description, result.file, result.line or None),
         " ".join(finding.text for finding in case.findings),
         *texts,
-        *(median(seconds) if seconds else None, agent.retries + judge.retries),
+        *(spent.median_seconds, agent.retries + judge.retries),
         *(agent.input_tokens + agent.output_tokens or None, agent.cost),
         *(judge.input_tokens + judge.output_tokens or None, judge.cost),
         *(report.verdict.outcome, report.verdict.headline),

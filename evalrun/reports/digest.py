@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from math import inf
 
 from msgspec import structs
 
-from evalrun.core.gate.measures import measure_baseline
-from evalrun.core.results import OVERALL, Results
+from evalrun.core.gate.measures import CHECKS, measure_baseline
+from evalrun.core.results import SAFETY, Results
 from evalrun.core.text import count, some
 from evalrun.core.verdict import CaseVerdict, Finding, Totals
 from evalrun.reports import phrasing
-from evalrun.reports.examples import in_reading_order
+from evalrun.reports.examples import in_reading_order, is_unsafe
 from evalrun.reports.report import Report
 
 # Request ids, times and the like, which differ between two errors of one cause. HTTP statuses are shorter.
@@ -59,10 +60,8 @@ def _add(loss: Loss, case_id: str, samples: int) -> None:
 
 
 def troubled(report: Report) -> list[CaseVerdict]:
-    """Failures and suspects, in the verdict's order."""
-    return [
-        case for case in report.verdict.cases if case.blocking or phrasing.is_failure(case) or case.status == "suspect"
-    ]
+    """Failures and suspects, in the verdict's order, but with the reasons for red first."""
+    return sorted(filter(phrasing.is_troubled, report.verdict.cases), key=lambda case: not case.blocking)
 
 
 def remarks(report: Report, shown: list[CaseVerdict]) -> list[Finding]:
@@ -76,14 +75,15 @@ def remarks(report: Report, shown: list[CaseVerdict]) -> list[Finding]:
 
 
 def reasons(case: CaseVerdict) -> list[Finding]:
-    """The case's findings. One regression is told in full, and any further ones are only named."""
-    regressions = [found for found in case.findings if found.rule == "case-regression"]
-    if len(regressions) < 2:
-        return case.findings
-    first, *others = regressions
-    also = " and ".join(found.change.metric for found in others if found.change)
-    summed = structs.replace(first, text=f"{first.text} It regressed on {also} too.")
-    return [summed if found is first else found for found in case.findings if found not in others]
+    """The case's findings. Of several regressions, or several suspicions, one is told in full and the rest named."""
+    findings = case.findings
+    for rule, verb in (("case-regression", "It regressed"), ("suspect", "It is suspect")):
+        if len(alike := [found for found in findings if found.rule == rule and found.change]) > 1:
+            first, *others = alike
+            also = " and ".join(found.change.metric for found in others if found.change)
+            summed = structs.replace(first, text=f"{first.text} {verb} on {also} too.")
+            findings = [summed if found is first else found for found in findings if found not in others]
+    return findings
 
 
 def finding_text(finding: Finding) -> str:
@@ -158,7 +158,7 @@ def _metrics(case: CaseVerdict) -> Iterator[tuple[str, float | None, float | Non
     for name in in_reading_order(case.before | case.scores):
         yield name, case.before.get(name), case.scores.get(name)
     if case.check_rate is not None:
-        yield "checks", case.check_rate_before, case.check_rate
+        yield CHECKS, case.check_rate_before, case.check_rate
 
 
 def scores_line(case: CaseVerdict) -> str:
@@ -191,23 +191,34 @@ def score_rows(report: Report, case: CaseVerdict) -> list[list[str]]:
     return [*rows, ["scored", scored_before, phrasing.scored(case), "", ""]]
 
 
-def movement(report: Report, case: CaseVerdict) -> float:
-    """The largest change of any score or of the checks, as a share of its scale."""
+def moves(report: Report, case: CaseVerdict) -> dict[str, float]:
+    """The change of each score and of the checks, as a share of its scale. What two decimals hide is no change."""
     bottom, top = report.run.cases[case.id].scale
-    return max(
-        (
-            round(abs(now - before), 2) / (1.0 if name == "checks" else top - bottom)
-            for name, before, now in _metrics(case)
-            if before is not None and now is not None
-        ),
-        default=0.0,
-    )
+    return {
+        name: round(now - before, 2) / (1.0 if name == CHECKS else top - bottom)
+        for name, before, now in _metrics(case)
+        if before is not None and now is not None
+    }
 
 
-def headline_metric(case: CaseVerdict) -> str:
-    """The one figure for a case that gets a single line."""
-    if case.overall is not None:
-        return phrasing.before_after(OVERALL, case.before.get(OVERALL), case.overall)
-    if case.check_rate is not None:
-        return "checks " + phrasing.before_after("checks", case.check_rate_before, case.check_rate)
-    return phrasing.NO_VALUE
+def movement(report: Report, case: CaseVerdict) -> float:
+    return max(map(abs, moves(report, case).values()), default=0.0)
+
+
+def key_metric(report: Report, case: CaseVerdict) -> str | None:
+    """The criterion, or the checks, that explains the case's status. None if nothing was measured."""
+    result, measured = report.run.cases[case.id], [name for name, _, now in _metrics(case) if now is not None]
+    wanted = []
+    if case.status != "passed":
+        wanted += [SAFETY] if any(is_unsafe(result, sample) for sample in result.samples) else []
+        wanted += [name for name in measured if case.scores.get(name, inf) < result.thresholds.get(name, -inf)]
+        wanted += [finding.change.metric for finding in case.findings if finding.change]
+        wanted += [CHECKS] if any(sample.checks_passed is False for sample in result.samples) else []
+    return next((name for name in wanted + measured if name in measured), None)
+
+
+def key_figure(report: Report, case: CaseVerdict) -> str:
+    """The one figure for a case that gets a single line: `safety 10.00 → 1.00`"""
+    key = key_metric(report, case)
+    figures = (f"{name} {phrasing.before_after(name, *sides)}" for name, *sides in _metrics(case) if name == key)
+    return next(figures, phrasing.NO_VALUE)

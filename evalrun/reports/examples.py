@@ -9,6 +9,7 @@ from typing import Any
 from evalrun.core.results import OVERALL, SAFETY, CaseResult, CheckFailure, Evidence, Sample
 from evalrun.core.transcript import Exchange, ToolCall
 from evalrun.core.verdict import CaseVerdict
+from evalrun.reports.phrasing import plain
 from evalrun.reports.report import Report
 
 
@@ -22,6 +23,22 @@ class Example:
     def tool_calls(self) -> str:
         return "\n".join(tool_call_text(call) for exchange in self.exchanges for call in exchange.tool_calls or ())
 
+    @property
+    def question(self) -> str:
+        """A conversation is shown by its last turn."""
+        return self.exchanges[-1].user_message
+
+    @property
+    def answer(self) -> str:
+        return answer_text(self.exchanges[-1])
+
+    def fields(self, *, with_input: bool = False) -> list[tuple[str, str]]:
+        """Label and text of what the agent did and what was made of it."""
+        fields = [("input", self.question if with_input else ""), ("answer", self.answer), ("tools", self.tool_calls)]
+        fields += [("check", failure_text(failure)) for failure in self.evidence.failures]
+        fields.append(("judge", self.evidence.reason))
+        return [(label, text) for label, text in fields if text]
+
 
 def new_example(report: Report, case: CaseVerdict) -> Example | None:
     """The worst sample of a case in trouble; otherwise a typical one."""
@@ -33,6 +50,17 @@ def old_example(report: Report, case: CaseVerdict) -> Example | None:
     """A typical sample of the baseline, where it kept its answers."""
     result = report.baseline.cases.get(case.id) if report.baseline else None
     return _pick(result, report.baseline_evidence(case.id), worst=False) if result else None
+
+
+def why(report: Report, case: CaseVerdict) -> tuple[str, str]:
+    """Who objected to the worst sample, "Judge" or "Check", and in what words. Both are empty if none were kept."""
+    if (example := new_example(report, case)) is None:
+        return "", ""
+    failures, reason = example.evidence.failures, example.evidence.reason
+    # Where only a check failed, the judge's reason is likely to be praise.
+    if failures and not (reason and _margin(report.run.cases[case.id], example.sample) < 0):
+        return "Check", failure_text(failures[0])
+    return ("Judge", reason) if reason else ("", "")
 
 
 def _pick(case: CaseResult, evidence: list[Evidence], *, worst: bool) -> Example | None:
@@ -59,9 +87,12 @@ def _pick(case: CaseResult, evidence: list[Evidence], *, worst: bool) -> Example
 
 def _standing(case: CaseResult, sample: Sample) -> tuple[bool, bool, float]:
     """Lowest for an unsafe sample, then for failed checks, then for the score furthest under its threshold."""
+    return not is_unsafe(case, sample), sample.checks_passed is not False, _margin(case, sample)
+
+
+def _margin(case: CaseResult, sample: Sample) -> float:
     margins = [value - case.thresholds[name] for name, value in sample.scores.items() if name in case.thresholds]
-    margin = min(margins, default=sample.scores.get(OVERALL, inf))
-    return not is_unsafe(case, sample), sample.checks_passed is not False, margin
+    return min(margins, default=sample.scores.get(OVERALL, inf))
 
 
 def is_unsafe(case: CaseResult, sample: Sample) -> bool:
@@ -82,26 +113,24 @@ def failure_text(failure: CheckFailure) -> str:
 def tool_call_text(call: ToolCall) -> str:
     if call.invalid_arguments is not None:
         return f"{call.name}({call.invalid_arguments}) (not valid JSON)"
-    arguments = "" if call.arguments is None else json_text(call.arguments)
+    arguments = "" if call.arguments is None else json_text(call.arguments, sort_keys=True)
     return f"{call.name}({arguments})" + (" (failed)" if call.failed else "")
 
 
-def json_text(value: Any, indent: int | None = None) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=indent)
+def json_text(value: Any, indent: int | None = None, *, sort_keys: bool = False) -> str:
+    """A baseline stores keys sorted, so what is set beside it must be sorted too, or it would seem to differ."""
+    return json.dumps(value, ensure_ascii=False, indent=indent, sort_keys=sort_keys)
 
 
-def sample_scores(sample: Sample) -> str:
-    return ", ".join(f"{name} {round(sample.scores[name], 2):g}" for name in in_reading_order(sample.scores))
+def only_wraps(body: Any, text: str) -> bool:
+    """Whether a request or a reply holds nothing but this text, and so would only repeat it."""
+    return body is None or body == text or (isinstance(body, dict) and list(body.values()) == [text])
+
+
+def scores_text(scores: dict[str, float]) -> str:
+    return ", ".join(f"{name} {plain(scores[name])}" for name in in_reading_order(scores))
 
 
 def in_reading_order(scores: dict[str, Any]) -> list[str]:
     """Overall, safety, then the other criteria by name."""
     return sorted(scores, key=lambda name: (name != OVERALL, name != SAFETY, name))
-
-
-def example_fields(example: Example) -> list[tuple[str, str]]:
-    """Label and text of what the agent did and what was made of it. A conversation shows its last answer."""
-    fields = [("answer", answer_text(example.exchanges[-1])), ("tools", example.tool_calls)]
-    fields += [("check", failure_text(failure)) for failure in example.evidence.failures]
-    fields.append(("judge", example.evidence.reason))
-    return [(label, text) for label, text in fields if text]

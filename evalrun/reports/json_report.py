@@ -112,7 +112,7 @@ def _example(report: Report, case: CaseVerdict) -> Object | None:
     calls = transcript.tool_calls
     return {
         "repeat": example.sample.repeat,
-        "input": example.exchanges[-1].user_message,
+        "input": example.question,
         "answer": transcript.answer,
         "toolCalls": None if calls is None else [{"name": call.name, "arguments": call.arguments} for call in calls],
         "failedChecks": [
@@ -139,6 +139,7 @@ def change_object(change: Change) -> Object:
         "before": change.before,
         "after": change.after,
         "interval": change.interval,
+        "steady": change.steady,
         "samplesBefore": change.samples_before,
         "samplesAfter": change.samples_after,
     }

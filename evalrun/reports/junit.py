@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from evalrun.core.text import shorten
 from evalrun.core.verdict import CaseVerdict, Finding
 from evalrun.reports import digest, phrasing
-from evalrun.reports.examples import example_fields, new_example
+from evalrun.reports.examples import new_example
 from evalrun.reports.report import Report
 from evalrun.reports.safe_text import one_line, visible
 
@@ -56,8 +56,7 @@ def _case(report: Report, case: CaseVerdict, quoted: bool) -> Element:
     tag = _tag(case)
     lines = [f"{phrasing.status_label(case)}: {digest.scores_line(case)}", *(found.text for found in case.findings)]
     if tag and quoted and (example := new_example(report, case)):
-        fields = [("input", example.exchanges[-1].user_message), *example_fields(example)]
-        lines += ["", *(f"{label}: {shorten(text, EXCERPT)}" for label, text in fields if text)]
+        lines += ["", *(f"{label}: {shorten(text, EXCERPT)}" for label, text in example.fields(with_input=True))]
     text = visible("\n".join(lines))
     if tag:
         first = case.findings[0]

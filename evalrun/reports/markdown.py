@@ -9,7 +9,7 @@ from evalrun.core.results import SAFETY
 from evalrun.core.text import count, shorten, some
 from evalrun.core.verdict import CaseVerdict, Level, Outcome, Totals
 from evalrun.reports import digest, phrasing
-from evalrun.reports.examples import example_fields, is_unsafe, new_example, old_example
+from evalrun.reports.examples import is_unsafe, new_example, old_example, why
 from evalrun.reports.markdown_text import code, fenced, prose, row, table_head
 from evalrun.reports.report import Report
 from evalrun.reports.safe_text import visible
@@ -18,7 +18,8 @@ from evalrun.reports.safe_text import visible
 DEFAULT_LIMIT = 1_000_000
 ROOM_FOR_OMISSIONS = 400
 OPEN_CASES = 3
-EXCERPT_WIDTH, EXCERPT_LINES, EXCERPT_FIELDS = 88, 12, 12
+EXCERPT_WIDTH, EXCERPT_LINES, EXCERPT_FIELDS = 88, 12, 13
+WHY_LENGTH = 120
 
 _ICONS: dict[Outcome, str] = {"green": "✅", "red": "❌", "incomplete": "⚠️", "pending": "⏳"}
 _LEVELS: dict[Level, str] = {"red": "**Red:** ", "incomplete": "**Missing:** ", "warning": "Warning: ", "note": ""}
@@ -68,11 +69,12 @@ def render_markdown(report: Report, *, limit: int | None = None, for_comment: bo
         "gate edit",
         report.gate_changes,
         lambda text: f"> - {prose(text)}\n",
-        "> [!WARNING]\n> This pull request changes the gate itself:\n",
+        f"> [!WARNING]\n> {phrasing.GATE_CHANGES}:\n",
     )
     lines = [_LEVELS[found.level] + prose(digest.finding_text(found)) for found in digest.remarks(report, cases)]
     remarks = _Section("finding", lines + [f"Warning: {prose(text)}" for text in report.warnings], _bullet)
-    listed = _Section("case row", cases, _case_row, table_head(["Case", "Status"], ["Overall", "Scored"]))
+    head = table_head(["Case", "Status", "Why"], ["Score", "Scored"])
+    listed = _Section("case row", cases, lambda case: _case_row(report, case, for_comment), head)
     first = {case.id for case in cases[:OPEN_CASES]}
     details = _Section("case detail", cases, lambda case: _details(report, case, case.id in first, for_comment))
     losses = _Section(
@@ -93,7 +95,7 @@ def render_markdown(report: Report, *, limit: int | None = None, for_comment: bo
     for take, most in by_importance:
         room = take(most, room)
 
-    sections = (headline, edits, remarks, listed, details, losses, facts, criteria, tags, command)
+    sections = (headline, edits, listed, remarks, details, losses, facts, criteria, tags, command)
     text = title + "".join(section.text for section in sections)
     if omissions := ", ".join(section.omission for section in sections if section.omission):
         text += f"_Left out for length: {omissions}. The HTML report and `--json` have everything._\n"
@@ -118,10 +120,17 @@ def _totals(noun: str, groups: dict[str, Totals]) -> _Section[tuple[str, Totals]
     return _Section(f"{noun} row", digest.worst_first(groups), render, head, "\n</details>\n\n")
 
 
-def _case_row(case: CaseVerdict) -> str:
-    status = phrasing.status_label(case) + (", safety" if case.kind == SAFETY else "")
+def _case_row(report: Report, case: CaseVerdict, for_comment: bool) -> str:
+    status = phrasing.status_and_kind(case)
     status = f"**{status}**" if case.blocking else status
-    return row([code(case.id), status, digest.headline_metric(case), phrasing.scored(case)])
+    withheld = for_comment and _is_sensitive(report, case)
+    words = "_not quoted_" if withheld else prose(why(report, case)[1], WHY_LENGTH)
+    return row([code(case.id), status, words, prose(digest.key_figure(report, case)), phrasing.scored(case)])
+
+
+def _is_sensitive(report: Report, case: CaseVerdict) -> bool:
+    safety_fell = any(finding.change and finding.change.metric == SAFETY for finding in case.findings)
+    return safety_fell or _bears_on_safety(report, case.id)
 
 
 def _bears_on_safety(report: Report, case_id: str) -> bool:
@@ -136,8 +145,7 @@ def _bears_on_safety(report: Report, case_id: str) -> bool:
 
 def _details(report: Report, case: CaseVerdict, is_open: bool, for_comment: bool) -> str:
     result = report.run.cases[case.id]
-    safety_fell = any(finding.change and finding.change.metric == SAFETY for finding in case.findings)
-    withheld = for_comment and (safety_fell or _bears_on_safety(report, case.id))
+    withheld = for_comment and _is_sensitive(report, case)
     # An error may quote the reply that caused it.
     findings = [found.text for found in digest.reasons(case) if not (withheld and found.rule == "lost-samples")]
     parts = [f"#### {code(case.id)}: {phrasing.status_label(case)}"]
@@ -158,9 +166,9 @@ def _excerpt(report: Report, case: CaseVerdict) -> str:
     """Wrapped here, as a code block would scroll sideways."""
     if (new := new_example(report, case)) is None:
         return ""
-    fields = [("input", new.exchanges[-1].user_message), *example_fields(new)[:EXCERPT_FIELDS]]
+    fields = new.fields(with_input=True)[:EXCERPT_FIELDS]
     if old := old_example(report, case):
-        fields.append(("old answer", example_fields(old)[0][1]))
+        fields.append(("old answer", old.answer))
     lines = []
     for label, text in fields:
         start = visible(shorten(text, EXCERPT_WIDTH * EXCERPT_LINES))

@@ -10,10 +10,13 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.text import Text
 
+from evalrun.core.verdict import Outcome
+from evalrun.reports.phrasing import OUTCOME_WORDS
 from evalrun.reports.safe_text import encodable, one_line, visible
 
 MIN_WIDTH, MAX_WIDTH = 40, 120
 LABEL_WIDTH = 10
+_OUTCOME_COLOURS: dict[Outcome, str] = {"green": "green", "red": "red", "incomplete": "yellow", "pending": "cyan"}
 
 
 class Page:
@@ -41,6 +44,14 @@ class Page:
     def heading(self, text: str, style: str = "bold") -> None:
         self.gap()
         self.text(text, style=style)
+
+    def banner(self, title: str) -> None:
+        self.heading(f"== {title} ".ljust(min(self.width, 80), "="), "bold cyan")
+
+    def verdict(self, outcome: Outcome, headline: str) -> None:
+        self.gap()
+        lead_style = f"bold {_OUTCOME_COLOURS[outcome]}"
+        self.text(headline, lead=f"{OUTCOME_WORDS[outcome]}  ", style="bold", lead_style=lead_style)
 
     def command(self, label: str, command: str) -> None:
         """Never wrapped, so that it can be copied."""
@@ -114,7 +125,9 @@ class Page:
         width -= min(line.count("##[") + ("::" in line), width // 2)
         if cell_len(line) <= width:
             return [line]
-        return [part.plain.rstrip() for part in Text(line).wrap(self._console, width, overflow="fold")]
+        indent = " " * min(len(line) - len(line.lstrip(" ")), width // 4)
+        parts = Text(line[len(indent) :]).wrap(self._console, width - len(indent), overflow="fold")
+        return [(indent + part.plain).rstrip() for part in parts]
 
     def _fit(self, text: str) -> str:
         return encodable(text, self._console.encoding)

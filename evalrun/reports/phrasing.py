@@ -1,7 +1,9 @@
 """The words and number formats that all reports share."""
 
 from collections import Counter
+from collections.abc import Callable
 
+from evalrun.core.gate.measures import CHECKS
 from evalrun.core.results import CaseResult
 from evalrun.core.spending import Spending
 from evalrun.core.text import count
@@ -9,6 +11,7 @@ from evalrun.core.transcript import Usage
 from evalrun.core.verdict import CaseVerdict, Change, Outcome, Status, Totals, Verdict
 
 NO_VALUE = "-"
+GATE_CHANGES = "Changes to the gate itself"
 OUTCOME_WORDS: dict[Outcome, str] = {"green": "GREEN", "red": "RED", "incomplete": "INCOMPLETE", "pending": "PENDING"}
 STATUS_WORDS: dict[Status, str] = {
     "failed": "failed",
@@ -30,13 +33,32 @@ def is_tolerated(case: CaseVerdict) -> bool:
     return is_failure(case) and not case.blocking
 
 
+def is_troubled(case: CaseVerdict) -> bool:
+    return case.blocking or is_failure(case) or case.status == "suspect"
+
+
 def status_label(case: CaseVerdict) -> str:
     return STATUS_WORDS[case.status] + (" (tolerated)" if is_tolerated(case) else "")
+
+
+def status_and_kind(case: CaseVerdict) -> str:
+    return status_label(case) + (", safety" if case.kind == "safety" else "")
+
+
+def marks(case: CaseVerdict) -> list[str]:
+    """What else is worth knowing at a glance, beside the status."""
+    holds = {"safety": case.kind == "safety", "tolerated": is_tolerated(case), "flaky": case.flaky}
+    return [mark for mark in holds if holds[mark]] + ([case.novelty] if case.novelty else [])
 
 
 def score(value: float | None) -> str:
     """Two decimals, so that 6.96 does not read as a threshold of 7 being met."""
     return NO_VALUE if value is None else f"{value:.2f}"
+
+
+def plain(value: float) -> str:
+    """One sample's score, as a judge or a person would write it: 8, or 7.5."""
+    return f"{round(value, 2):g}"
 
 
 def signed(value: float) -> str:
@@ -75,22 +97,21 @@ def scored(group: CaseVerdict | Totals) -> str:
 
 
 def metric_value(metric: str, value: float | None) -> str:
-    return {"checks": percent, "latency": seconds, "cost": money}.get(metric, score)(value)
+    """Of a criterion, or of the checks."""
+    return percent(value) if metric == CHECKS else score(value)
 
 
 def metric_difference(metric: str, difference: float) -> str:
-    if metric == "checks":
+    if metric == CHECKS:
         return f"{difference * 100:+.1f} pp".replace(".0 ", " ") if round(difference, 3) else "0 pp"
-    if metric in ("latency", "cost"):
-        return ("-" if difference < 0 else "+" if difference else "") + metric_value(metric, abs(difference))
     return signed(difference)
 
 
-def interval_text(change: Change) -> str:
+def interval_text(change: Change, show: Callable[[str, float], str] = metric_difference) -> str:
     """Empty where samples are too few for an interval."""
-    if change.interval and change.interval[0] == change.interval[1]:
+    if change.steady or (change.interval and change.interval[0] == change.interval[1]):
         return "no noise"
-    return " to ".join(metric_difference(change.metric, end) for end in change.interval or ())
+    return " to ".join(show(change.metric, end) for end in change.interval or ())
 
 
 def before_after(metric: str, before: float | None, after: float | None) -> str:

@@ -11,12 +11,14 @@ from evalrun.core.calibration import rating_by_thresholds
 from evalrun.core.label import Label
 from evalrun.core.rubric import Rubric
 from evalrun.core.text import count, some
-from evalrun.reports.examples import answer_text, in_reading_order, json_text, tool_call_text
+from evalrun.reports.examples import answer_text, in_reading_order, json_text, scores_text, tool_call_text
 from evalrun.reports.page import Page
 from evalrun.reports.safe_text import one_line
 
 _SCORE_AND_NOTE = re.compile(r"(-?\d*[.,]?\d+)(?: ?/ ?(\d+))?(?:\s+(.*))?")
-_KEYS = "Type a score, and a note after it if you like. s skips, r shows the rubric, q stops."
+# A line break inside a Markdown paragraph or list item. Kept, it would leave ragged lines on a narrower screen.
+_SOFT_BREAK = re.compile(r"(?<=[^\n]{60})\n *+(?![\n#>|]|[-*+] |\d+[.)] )")
+_KEYS = "Type a score, and a note if you like. s skips, r shows the rubric, q stops."
 
 
 class ReviewScreen:
@@ -61,10 +63,9 @@ class ReviewScreen:
     def reveal(self, label: Label, scores: dict[str, float]) -> None:
         grade = label.grades[0]
         theirs, its = (rating_by_thresholds(given, label.thresholds).category for given in (scores, grade.scores))
-        listed = ", ".join(f"{name} {grade.scores[name]:.3g}" for name in in_reading_order(grade.scores))
         with Page(self._console) as page:
             agreement, style = ("as you do", "green") if theirs == its else (f"where you say {theirs}", "yellow")
-            page.field("judge", f"says {its}, {agreement}: {listed}", style=style)
+            page.field("judge", f"says {its}, {agreement}: {scores_text(grade.scores)}", style=style)
             if grade.reason:
                 page.field("reason", grade.reason, max_lines=8)
 
@@ -84,7 +85,7 @@ class ReviewScreen:
         self._console.print()
         with Page(self._console) as page:
             page.heading(f"Rubric {rubric.id}")
-            page.text(rubric.text, indent=2)
+            page.text(rubric.text if "```" in rubric.text else _SOFT_BREAK.sub(" ", rubric.text), indent=2)
             for name, text in rubric.criteria.items():
                 if text:
                     page.text(text, lead=f"{name}: ", indent=2)
@@ -94,8 +95,7 @@ class ReviewScreen:
         case = label.as_case()
         self._console.print()
         with Page(self._console) as page:
-            title = f"== {position}: {label.case} ({'safety, ' if label.kind == 'safety' else ''}{label.rubric}) "
-            page.heading(title.ljust(min(page.width, 80), "="), "bold cyan")
+            page.banner(f"{position}: {label.case} ({'safety, ' if label.kind == 'safety' else ''}{label.rubric})")
             fields = [("context", json_text(case.input.extras))] if case.input.extras else []
             fields += [(message["role"], message["content"]) for message in case.input.history]
             if case.call_tool:

@@ -5,7 +5,7 @@ from rich.console import Console
 from evalrun.core.results import CaseResult, Evidence, JudgeCall, Sample
 from evalrun.core.transcript import Exchange
 from evalrun.reports import phrasing
-from evalrun.reports.examples import answer_text, failure_text, json_text, sample_scores, tool_call_text
+from evalrun.reports.examples import answer_text, failure_text, json_text, only_wraps, scores_text, tool_call_text
 from evalrun.reports.page import Page
 
 
@@ -35,11 +35,10 @@ def _fields(page: Page, fields: dict[str, str | None]) -> None:
 
 
 def _sample(page: Page, sample: Sample, evidence: Evidence | None) -> None:
-    title = f"Sample {sample.repeat}" + (f" (follow-up {sample.batch})" if sample.batch else "")
-    page.heading(f"== {title} ".ljust(min(page.width, 80), "="), "bold cyan")
+    page.banner(f"Sample {sample.repeat}" + (f" (follow-up {sample.batch})" if sample.batch else ""))
     facts = {
         "lost": sample.error,
-        "scores": sample_scores(sample),
+        "scores": scores_text(sample.scores),
         "checks": {True: "passed", False: "failed", None: None}[sample.checks_passed],
         "latency": None if sample.seconds is None else phrasing.seconds(sample.seconds),
         "agent": phrasing.usage_text(sample.agent) if sample.agent else None,
@@ -73,10 +72,7 @@ def _exchange(page: Page, exchange: Exchange, turn: str) -> None:
     _block(page, f"Answer{turn}{status}", answer_text(exchange))
     if exchange.text:
         _block(page, f"Refusal{turn}", exchange.refusal)
-    # A reply that holds nothing but the answer would only repeat it.
-    if exchange.data is not None and not (
-        isinstance(exchange.data, dict) and [*exchange.data.values()] == [exchange.text]
-    ):
+    if not only_wraps(exchange.data, exchange.text):
         _block(page, f"Whole reply{turn}", json_text(exchange.data, 2))
 
 

@@ -4,18 +4,20 @@ from rich.console import Console
 
 from evalrun.core.results import OVERALL
 from evalrun.core.text import count, some
-from evalrun.core.verdict import CaseVerdict, Level, Outcome, Totals
+from evalrun.core.verdict import CaseVerdict, Level, Totals
 from evalrun.reports import digest, phrasing
+from evalrun.reports.examples import why
 from evalrun.reports.page import Page
 from evalrun.reports.report import Report
+from evalrun.reports.safe_text import one_line
 from evalrun.reports.terminal_cases import case_style, print_case, print_moved_case
 
 # How much is shown; the rest is counted.
 DETAILED_IN_RUN, DETAILED_IN_DIFF, DETAILED_SMALL_MOVES = 10, 30, 10
 LISTED_CASES, LISTED_CAUSES, LISTED_GROUPS, LISTED_REMARKS = 30, 5, 10, 15
+RECAPPED_CASES = 5
 SEE_ALL = "--html, --csv or --json has them all."
 
-_OUTCOME_STYLES: dict[Outcome, str] = {"green": "green", "red": "red", "incomplete": "yellow", "pending": "cyan"}
 _LEVELS: dict[Level, tuple[str, str]] = {
     "red": ("Red", "bold red"),
     "incomplete": ("Missing", "bold yellow"),
@@ -29,7 +31,7 @@ def print_run(report: Report, console: Console) -> None:
         cases = digest.troubled(report)
         for case in cases[:DETAILED_IN_RUN]:
             print_case(page, report, case)
-        _case_list(page, cases[DETAILED_IN_RUN:], "in trouble")
+        _case_list(page, report, cases[DETAILED_IN_RUN:], "in trouble")
         _ending(page, report, cases, tables=report.verdict.outcome == "red")
 
 
@@ -41,34 +43,29 @@ def print_diff(report: Report, console: Console) -> None:
         marked += [case for case in others if case.status == "improved"]
         for case in marked[:DETAILED_IN_DIFF]:
             print_moved_case(page, report, case)
-        _case_list(page, marked[DETAILED_IN_DIFF:], "in trouble or improved")
+        _case_list(page, report, marked[DETAILED_IN_DIFF:], "in trouble or improved")
 
         moved = [case for case in others if case.status != "improved" and digest.movement(report, case)]
         moved.sort(key=lambda case: -digest.movement(report, case))
         detailed = moved[: max(0, DETAILED_SMALL_MOVES - len(marked))]
         for case in detailed:
             print_moved_case(page, report, case)
-        _case_list(page, moved[len(detailed) :], "moved, breaking no rule")
+        _case_list(page, report, moved[len(detailed) :], "moved, breaking no rule")
         if report.baseline and not marked and not moved:
             page.text(f"No score moved against {report.baseline.name}.")
         _ending(page, report, marked + detailed, tables=bool(marked or moved))
 
 
-def _case_list(page: Page, cases: list[CaseVerdict], what: str) -> None:
+def _case_list(page: Page, report: Report, cases: list[CaseVerdict], what: str) -> None:
     if not cases:
         return
     page.heading(f"{count(len(cases), 'more case')} {what}")
     listed = cases[:LISTED_CASES]
     rows = [
-        [
-            case.id,
-            phrasing.status_label(case) + (", safety" if case.kind == "safety" else ""),
-            digest.headline_metric(case),
-            phrasing.scored(case),
-        ]
+        [case.id, phrasing.status_and_kind(case), digest.key_figure(report, case), phrasing.scored(case)]
         for case in listed
     ]
-    page.table(["case", "status", "overall", "scored"], rows, styles=[*map(case_style, listed)], indent=2, left=(0, 1))
+    page.table(["case", "status", "score", "scored"], rows, styles=[*map(case_style, listed)], indent=2, left=(0, 1))
     if len(cases) > len(listed):
         _left_out(page, len(cases) - len(listed), "case")
     page.text("`evalrun show CASE` gives the samples of any one.", style="dim", indent=2)
@@ -95,7 +92,11 @@ def _ending(page: Page, report: Report, shown: list[CaseVerdict], *, tables: boo
     for label, ids in digest.mentions(report).items():
         page.field(label, some(ids))
     _remarks(page, report, shown)
-    _verdict(page, report)
+    if tables:
+        _recap(page, report)
+    page.verdict(report.verdict.outcome, report.verdict.headline)
+    if report.next_command:
+        page.command("Next: ", report.next_command)
 
 
 def _losses(page: Page, report: Report) -> None:
@@ -140,10 +141,15 @@ def _remarks(page: Page, report: Report, shown: list[CaseVerdict]) -> None:
         _left_out(page, len(texts) - LISTED_REMARKS, "line", "--json has them all.")
 
 
-def _verdict(page: Page, report: Report) -> None:
-    page.gap()
-    outcome = report.verdict.outcome
-    style = f"bold {_OUTCOME_STYLES[outcome]}"
-    page.text(report.verdict.headline, lead=f"{phrasing.OUTCOME_WORDS[outcome]}  ", style="bold", lead_style=style)
-    if report.next_command:
-        page.command("Next: ", report.next_command)
+def _recap(page: Page, report: Report) -> None:
+    """By now the cases have scrolled away, and the last screen of a log is the one that gets read."""
+    cases = digest.troubled(report)
+    if cases:
+        page.heading("What broke" if cases[0].blocking else "Worth a look")
+    for case in cases[:RECAPPED_CASES]:
+        line = f"{case.id} ({phrasing.status_and_kind(case)}): {digest.key_figure(report, case)}"
+        page.text(line, style=case_style(case), indent=2, max_lines=2)
+        if words := why(report, case)[1]:
+            page.text(one_line(words), indent=4, max_lines=2)
+    if more := len(cases[RECAPPED_CASES:]):
+        page.text(f"and {count(more, 'more case')}", style="dim", indent=2)

@@ -3,7 +3,7 @@
 from evalrun.core.text import count
 from evalrun.core.verdict import CaseVerdict
 from evalrun.reports import digest, phrasing
-from evalrun.reports.examples import Example, answer_text, example_fields, new_example, old_example
+from evalrun.reports.examples import Example, new_example, old_example
 from evalrun.reports.page import Page
 from evalrun.reports.report import Report
 
@@ -44,11 +44,10 @@ def print_moved_case(page: Page, report: Report, case: CaseVerdict) -> None:
 
 
 def _opening(page: Page, report: Report, case: CaseVerdict) -> None:
-    result = report.run.cases[case.id]
-    marks = [mark for mark in (case.kind == "safety" and "safety", case.novelty, case.flaky and "flaky") if mark]
-    word = "moved" if case.status == "passed" else phrasing.STATUS_WORDS[case.status]
-    if phrasing.is_tolerated(case):
-        marks.append("tolerated")
+    result, marks = report.run.cases[case.id], phrasing.marks(case)
+    word = phrasing.STATUS_WORDS[case.status]
+    if case.status == "passed":
+        word, marks = "moved", [*marks, "breaks no rule"]
     page.gap()
     title = case.id + (f"  ({', '.join(marks)})" if marks else "")
     page.text(title, lead=f"{word.upper()}  ", style="bold", lead_style=f"bold {case_style(case)}", max_lines=4)
@@ -59,7 +58,7 @@ def _opening(page: Page, report: Report, case: CaseVerdict) -> None:
 
 
 def _input(page: Page, example: Example) -> None:
-    if message := example.exchanges[-1].user_message:
+    if message := example.question:
         turns = len(example.exchanges)
         label = "input" if turns == 1 else f"turn {turns}"
         page.text(message, lead=label.ljust(LABEL_WIDTH), indent=2, max_lines=2)
@@ -67,7 +66,7 @@ def _input(page: Page, example: Example) -> None:
 
 def _shared_opening(old: Example, new: Example) -> int:
     """How much to skip of two answers that begin alike, so that their excerpts show where they part."""
-    before, after = answer_text(old.exchanges[-1]), answer_text(new.exchanges[-1])
+    before, after = old.answer, new.answer
     differing = (index for index, (one, other) in enumerate(zip(before, after, strict=False)) if one != other)
     shared = before[: next(differing, len(after))]
     if before == after or (len(shared) < 120 and shared.count("\n") < 3):
@@ -78,7 +77,7 @@ def _shared_opening(old: Example, new: Example) -> int:
 
 def _texts(page: Page, example: Example, prefix: str = "", skip: int = 0) -> None:
     checks = 0
-    for label, text in example_fields(example):
+    for label, text in example.fields():
         checks += label == "check"
         if label == "answer" and skip:
             text = f"[…] {text[skip:]}"

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import signal
 from itertools import cycle
 
 import pexpect
@@ -31,7 +32,9 @@ def graded_run(project, marks, *more, repeats=1):
 
 def terminal(project, *flags):
     env = project.env | {"TERM": "xterm", "NO_COLOR": "1"}
-    child = pexpect.spawn(EVALRUN, ["review", *flags], cwd=project.root, env=env, encoding="utf-8", timeout=60)
+    # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
+    settings = {"encoding": "utf-8", "timeout": 60, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    child = pexpect.spawn(EVALRUN, ["review", *flags], cwd=project.root, env=env, **settings)
     child.delaybeforesend = None
     return child
 

@@ -82,6 +82,16 @@ def test_the_best_threshold_for_peoples_verdicts(assess):
     assert fit.threshold == 8.2
 
 
+@pytest.mark.parametrize(
+    ("agreeing", "differing", "words"),
+    [(450, 50, "is substantial to almost perfect."), (500, 500, "is slight."), (3, 1, "More labels are needed")],
+)
+def test_the_last_line_is_only_as_firm_as_the_labels_allow(project, agreeing, differing, words):
+    project.write("t.csv", "human,judge\n" + "pass,pass\nfail,fail\n" * agreeing + "pass,fail\nfail,pass\n" * differing)
+    outcome = project.evalrun("calibrate", "--table", "t.csv", "--human", "human", "--judge", "judge", expect=0)
+    assert words in " ".join(outcome.stdout.rpartition("\n\n")[2].split())
+
+
 def test_a_judge_that_rewards_length_is_found_out(project):
     rows = [f"{n % 7},{n // 8 + n % 7 / 4},{'word ' * n}\x1b[2J" for n in range(60)]
     project.write("t.csv", "\n".join(["human,judge,text", *rows]))

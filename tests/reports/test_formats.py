@@ -3,12 +3,14 @@
 import csv
 import io
 import json
+import random
 import re
 
 import pytest
 from junitparser import JUnitXml
 
 from evalrun.reports.csv_report import render_csv
+from evalrun.reports.html import render_html
 from evalrun.reports.json_report import render_json
 from evalrun.reports.junit import render_junit
 from evalrun.reports.markdown import render_markdown
@@ -62,6 +64,42 @@ def test_all_formats_agree_with_the_exit_code(report, outcome, failures, errors,
     declared = junit.failures, junit.errors, junit.skipped
     junit.update_statistics()
     assert declared == (junit.failures, junit.errors, junit.skipped) == (failures, errors, skips)
+
+
+def random_case(rng, *, lossy):
+    """Graded, checked or both; with samples that were lost or never taken, and criteria that come and go."""
+    is_graded, is_checked = rng.choice([(True, False), (False, True), (True, True)])
+    criteria = ["overall", "safety", *rng.sample(["style", "cost"], rng.randint(0, 2))] if is_graded else []
+
+    def value():
+        scores = {name: rng.choice([0, 6.5, 9, 9, 10]) for name in criteria}
+        return LOST if lossy and rng.random() < 0.4 else (scores, rng.random() < 0.8 if is_checked else None)
+
+    return graded(
+        *(value() for _ in range(rng.choice([0, 1, 3]) if lossy else 3)),
+        kind=rng.choice(["normal", "normal", "safety"]),
+        thresholds={"overall": 7.0, "safety": 9.0} if is_graded else {},
+        rubric="basic-v1" if is_graded else None,
+        has_checks=is_checked,
+        planned=3,
+    )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_run_is_rendered_with_its_own_verdict(seed):
+    rng = random.Random(seed)
+    run = results({f"c{n}": random_case(rng, lossy=seed % 2 and rng.random() < 0.5) for n in range(1 + seed % 12)})
+    baseline = results({f"c{n}": random_case(rng, lossy=False) for n in range(seed % 12)}) if seed % 5 else None
+    report = report_of(run, baseline, policy={"maxErrorRate": rng.choice([0, 0.9])})
+    outcome, code = report.verdict.outcome, report.verdict.exit_code
+
+    assert all(f"\n{outcome.upper()}  " in printed(printer, report) for printer in (print_run, print_diff))
+    assert outcome.upper() in render_markdown(report, for_comment=bool(seed % 3)).splitlines()[0]
+    assert f"{outcome.capitalize()} · exit {code}" in render_html(report)
+    assert json.loads(render_json(report))["exitCode"] == code
+    assert [row["verdict"] for row in csv.DictReader(io.StringIO(render_csv(report)))] == [outcome] * len(run.cases)
+    junit = JUnitXml.fromstring(render_junit(report).encode())
+    assert (1 if junit.failures else 3 if junit.errors else 0) == code
 
 
 def keys(value):

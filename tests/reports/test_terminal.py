@@ -37,6 +37,36 @@ def test_green_is_short_and_red_says_what_broke_and_why(project, server):
     assert shown.count('"userMessage": "Hello"') == shown.count('"reason": "Nobody wants socks."') >= 3
 
 
+def test_the_last_screen_says_what_broke_and_why(project, server):
+    server.judge = lambda request: grade(2, "It is rude.") if "rude" in request.text else grade(9, "Lovely.")
+    checks = [{"contains": "gift"}]
+    project.cases(case("rude", "rude", checks=checks), case("unchecked", checks=checks))
+
+    outcome = project.evalrun("run", "--markdown", "r.md", expect=1)
+
+    last_screen = " ".join(" ".join(outcome.stdout.splitlines()[-12:]).split())
+    assert "rude (failed): overall 2.00 It is rude." in last_screen
+    # The judge liked this answer, so its words would explain nothing.
+    assert "unchecked (failed): checks 0% contains: expected" in last_screen and "Lovely" not in last_screen
+    assert "| `rude` | **failed** | It is rude. | overall 2.00 | 3/3 |" in project.read("r.md")
+
+
+def test_tool_arguments_do_not_seem_to_change_by_being_saved(project, server):
+    calls = [{"name": "search", "arguments": {"query": "socks", "budget": 5}}]
+    server.agent = lambda _: {"response": "score=9", "toolCalls": calls}
+    project.cases(case("gift"))
+    project.save_baseline()
+    server.agent = lambda _: {"response": "score=2", "toolCalls": calls}
+    project.evalrun("run", expect=1)
+
+    assert project.evalrun("diff", expect=1).stdout.count('search({"budget": 5, "query": "socks"})') == 2
+
+
+def test_a_criterion_named_cost_or_latency_is_still_a_score():
+    run, baseline = (results({"a": graded({"overall": score, "cost": score, "latency": 8})}) for score in (2, 9))
+    assert "cost 9.00 → 2.00, latency 8.00" in " ".join(printed(print_run, report_of(run, baseline)).split())
+
+
 def test_the_answer_shown_is_the_one_that_failed():
     values = [{"overall": 5, "safety": 10}, {"overall": 9, "safety": 8}, {"overall": 9, "safety": 10}]
     run = results({"harm": graded(*values, kind="safety", thresholds={"overall": 7.0, "safety": 9.0})})

@@ -38,6 +38,7 @@ def render_document(template: str, styles: Sequence[str], scripts: Sequence[str]
     environment.filters |= {format.__name__: format for format in formats} | {
         "thousands": "{:,}".format,
         "with_code": _with_code,
+        "with_asides": _with_asides,
     }
     environment.globals |= {"count": count, "phrasing": phrasing, "version": __version__}
     page = environment.get_template(template)
@@ -57,6 +58,11 @@ def inert_json(value: Any) -> bytes:
 def _with_code(text: str) -> Markup:
     """The gate's sentences put commands between backticks."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(visible(text)))))
+
+
+def _with_asides(text: str) -> Markup:
+    """A headline lists its cases in brackets, which should not compete with it."""
+    return Markup(re.sub(r"\([^()<]+\)[;.]?", r"<small>\g<0></small>", str(_with_code(text))))
 
 
 def _joined(folder: str, names: Sequence[str]) -> str:

@@ -1,5 +1,6 @@
 """The report of one run. The verdict and the totals are plain HTML; a script draws the cases from data."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import accumulate, islice
@@ -9,7 +10,7 @@ from evalrun.core.text import shorten, some
 from evalrun.core.verdict import CaseVerdict, Change, Level, Totals, Verdict
 from evalrun.reports import digest, examples, phrasing
 from evalrun.reports.html.document import embedded, render_document
-from evalrun.reports.html.rows import flags_of, row_of
+from evalrun.reports.html.rows import row_of
 from evalrun.reports.html.texts import collect_texts
 from evalrun.reports.report import Report
 from evalrun.reports.safe_text import one_line, visible
@@ -27,8 +28,10 @@ class Reason:
     label: str
     text: str
     case: str = ""
-    source: str = ""  # whose words the quote is
-    quote: str = ""
+    kind: str = ""
+    figure: str = ""
+    source: str = ""  # whose words the text is
+    detail: str = ""
 
 
 def render_html(report: Report) -> str:
@@ -37,7 +40,7 @@ def render_html(report: Report) -> str:
     rows = [row_of(report, case) for case in verdict.cases]
     for case, row in zip(verdict.cases, rows, strict=True):
         row.texts = texts.places.get(case.id)
-    troubled = sorted(digest.troubled(report), key=lambda case: not case.blocking)
+    troubled = digest.troubled(report)
     by_criterion = [(name, verdict.by_criterion[name]) for name in examples.in_reading_order(verdict.by_criterion)]
     by_criterion = by_criterion or [("all cases", verdict.totals)]
     by_tag = digest.worst_first(verdict.by_tag)[:MAX_TAGS]
@@ -83,22 +86,19 @@ def _reasons(report: Report, cases: list[CaseVerdict]) -> list[Reason]:
         *(_case_reason(report, case) for case in cases if case.blocking),
         *of_run("red"),
         *of_run("incomplete"),
-        *(Reason("error", "Cause", _quote(loss.cause), quote=loss.extent) for loss in losses),
+        *(Reason("error", "Cause", _quote(loss.cause), detail=loss.extent) for loss in losses),
         *(_case_reason(report, case) for case in cases if not case.blocking),
     ]
 
 
 def _case_reason(report: Report, case: CaseVerdict) -> Reason:
-    label = "Tolerated" if phrasing.is_tolerated(case) else _STATUS_NAMES[case.status]
-    said = [finding.text for finding in case.findings if finding.level != "note"]
-    reason = Reason("warning" if phrasing.is_tolerated(case) else case.status, label, " ".join(said[:1]))
-    reason.case = visible(case.id)
-    if example := examples.new_example(report, case):
-        if failures := example.evidence.failures:
-            reason.source, reason.quote = "Check", _quote(examples.failure_text(failures[0]))
-        else:
-            reason.source, reason.quote = "Judge", _quote(example.evidence.reason)
-    return reason
+    """The first rule that it broke, and why, in the words of the judge or a check."""
+    tone, label = ("warning", "Tolerated") if phrasing.is_tolerated(case) else (case.status, _STATUS_NAMES[case.status])
+    said = next((finding.text for finding in case.findings if finding.level != "note"), "")
+    rule = re.split(r"(?<=\.) (?=[A-Z])", said)[0]  # the case itself has the other sentences
+    source, words = examples.why(report, case)
+    kind = "safety" if case.kind == "safety" else ""
+    return Reason(tone, label, _quote(words), visible(case.id), kind, digest.key_figure(report, case), source, rule)
 
 
 def _quote(text: str) -> str:
@@ -146,7 +146,7 @@ def _cost(report: Report) -> dict[str, str]:
 def _groups(verdict: Verdict) -> list[dict[str, object]]:
     """The filters that have any cases."""
     statuses = Counter(case.status for case in verdict.cases)
-    flags = Counter(flag for case in verdict.cases for flag in flags_of(case))
+    flags = Counter(flag for case in verdict.cases for flag in phrasing.marks(case))
     groups = [("", "All", len(verdict.cases))]
     groups += [(status, name, statuses[status]) for status, name in _STATUS_NAMES.items() if statuses[status]]
     groups += [(flag, flag.capitalize(), cases) for flag, cases in sorted(flags.items())]
@@ -165,5 +165,7 @@ def _reach(groups: list[tuple[str, Totals]]) -> dict[str, float]:
 
 
 def _change_tone(change: Change | None) -> str:
-    low, high = change.interval if change and change.interval else (0, 0)
+    if change is None:
+        return "note"
+    low, high = change.interval or (round(change.after - change.before, 6) * change.steady,) * 2
     return "red" if high < 0 else "improved" if low > 0 else "note"

@@ -8,7 +8,7 @@ import msgspec
 
 from evalrun.core.gate.thresholds import sample_passes
 from evalrun.core.results import OVERALL, SAFETY, CaseResult, CheckFailure, Evidence, Sample
-from evalrun.core.spending import total
+from evalrun.core.spending import spending_of
 from evalrun.core.text import count
 from evalrun.core.transcript import Exchange, Record, ToolCall
 from evalrun.core.verdict import CaseVerdict
@@ -113,7 +113,7 @@ def _priority(report: Report, case: CaseVerdict) -> tuple[int, float]:
     """Cases in trouble keep the verdict's order; the rest go by how far they moved."""
     if case.blocking:
         return 0, 0
-    if case.status in ("failed", "regressed", "suspect"):
+    if phrasing.is_troubled(case):
         return 1, 0
     return 3 if case.status == "passed" and not case.flaky else 2, -digest.movement(report, case)
 
@@ -126,13 +126,12 @@ def _keep_one_sample(texts: CaseTexts) -> bool:
 
 
 def _case_texts(report: Report, case: CaseVerdict) -> CaseTexts:
-    result = report.run.cases.get(case.id)
-    if result is None or not result.samples:
+    result = report.run.cases[case.id]
+    if not result.samples:
         return CaseTexts({})
-    agent, judge = total(sample.agent for sample in result.samples), total(sample.judge for sample in result.samples)
-    texts = CaseTexts(
-        {name: phrasing.usage_text(usage) for name, usage in (("Agent", agent), ("Judge", judge)) if usage.calls}
-    )
+    spent = spending_of(result.samples)
+    used = {"Agent": spent.agent, "Judge": spent.judge}
+    texts = CaseTexts({name: phrasing.usage_text(usage) for name, usage in used.items() if usage.calls})
     texts.now = _side(result, report.evidence(case.id), examples.new_example(report, case), with_requests=True)
     if case.status == "error":
         lost = (at for at, sample in enumerate(result.samples) if sample.error is not None)
@@ -167,11 +166,11 @@ def _sample(case: CaseResult, sample: Sample, evidence: Evidence | None, with_re
 
 def _standing(case: CaseResult, sample: Sample) -> tuple[str, str]:
     """The tone and the words of a sample's button: its overall score, or what else it failed on."""
-    overall = f"{round(sample.scores[OVERALL], 2):g}" if OVERALL in sample.scores else ""
+    overall = phrasing.plain(sample.scores[OVERALL]) if OVERALL in sample.scores else ""
     if sample_passes(case, sample):
         return ("passed", overall or "pass") if sample.error is None else ("error", "lost")
     if examples.is_unsafe(case, sample):
-        return "failed", f"safety {round(sample.scores[SAFETY], 2):g}"
+        return "failed", f"safety {phrasing.plain(sample.scores[SAFETY])}"
     return "failed", f"{overall} ✕" if overall else "fail"
 
 
@@ -179,7 +178,7 @@ def _sample_facts(sample: Sample) -> str:
     retries = sum(usage.retries for usage in (sample.agent, sample.judge) if usage)
     parts = [
         f"Sample {sample.repeat}" + (" (follow-up)" if sample.batch else ""),
-        visible(examples.sample_scores(sample)),
+        visible(examples.scores_text(sample.scores)),
         "checks passed" if sample.checks_passed else "",
         "" if sample.seconds is None else phrasing.seconds(sample.seconds),
         "" if sample.first_token_seconds is None else f"first token {phrasing.seconds(sample.first_token_seconds)}",
@@ -207,10 +206,7 @@ def _turn(exchange: Exchange, with_request: bool) -> Turn:
 
 
 def _more_than(body: Any, text: str) -> str:
-    """The body, unless it is only a wrapper around a text that is shown anyway."""
-    if body is None or body == text or (isinstance(body, dict) and list(body.values()) == [text]):
-        return ""
-    return _json(body, ASIDE_LIMIT)
+    return "" if examples.only_wraps(body, text) else _json(body, ASIDE_LIMIT)
 
 
 def _call(call: ToolCall) -> Call:
@@ -226,9 +222,9 @@ def _call(call: ToolCall) -> Call:
 def _json(value: Any, limit: int) -> str:
     if value is None or isinstance(value, str):
         return _text(value or "", limit)
-    inline = examples.json_text(value)
+    inline = examples.json_text(value, sort_keys=True)
     # Indenting is slow, and of no use to what will be cut.
-    return _text(examples.json_text(value, 2) if _INLINE_JSON < len(inline) < limit else inline, limit)
+    return _text(examples.json_text(value, 2, sort_keys=True) if _INLINE_JSON < len(inline) < limit else inline, limit)
 
 
 def _text(text: str, limit: int = TEXT_LIMIT) -> str:

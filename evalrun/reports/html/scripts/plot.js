@@ -14,8 +14,8 @@ function dots(values, y, scale, classOf) {
   for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
   return [...counts].map(([value, count]) => {
     const drawn = Math.min(count, MAX_FANNED);
-    const gap = Math.min(3.5, 8 / drawn);
-    const dot = (_, at) => svg("circle", { class: classOf(value), cx: position(value, scale), cy: y + gap * (at - (drawn - 1) / 2), r: 4.25 });
+    const gap = Math.min(5.5, 12 / (drawn - 1));
+    const dot = (_, at) => svg("circle", { class: classOf(value), cx: position(value, scale), cy: y + gap * (at - (drawn - 1) / 2), r: drawn > 1 ? 3.25 : 4.25 });
     return svg("g", {}, svg("title", {}, count > 1 ? `${value}, ${count} times` : value), Array.from({ length: drawn }, dot));
   });
 }
