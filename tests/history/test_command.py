@@ -1,6 +1,6 @@
 from tests.history.releases import long_history, release
 from tests.html.scenes import result
-from tests.support.project import case
+from tests.support.project import REPOSITORY, case
 
 
 def test_accepted_drops_add_up_over_real_releases(project, server):
@@ -29,6 +29,10 @@ def test_accepted_drops_add_up_over_real_releases(project, server):
     assert "more than gate.maxDrop (0.5) allows in one change; the largest single drop was 0.40" in words
     assert "judge changed in 1.2" in words
     assert len(server.requests) == requests
+    manual = (REPOSITORY / "docs/history.md").read_text(encoding="utf-8")
+    assert not [
+        key for key in (*history, *history["drift"], *second, *history["slides"][0]) if f"`{key}`" not in manual
+    ]
 
 
 def test_a_damaged_history_stops_the_save_before_the_baseline_is_written(project):
