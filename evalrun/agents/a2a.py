@@ -15,11 +15,11 @@ from evalrun.core.case import Case
 from evalrun.core.config.agent import AgentConfig
 from evalrun.core.errors import CallError, InputError, RunStopped
 from evalrun.core.transcript import Exchange, Usage
-from evalrun.transport.bad_reply import BadReply, reading
+from evalrun.transport.bad_reply import BadReply, json_or_none, reading
 from evalrun.transport.channel import Network
-from evalrun.transport.models.address import required_key, split_url
+from evalrun.transport.models.address import bearer_header, split_url
 from evalrun.transport.models.completion import as_text, split_thinking
-from evalrun.transport.reply import Reply, parse_json
+from evalrun.transport.reply import Reply
 
 WHO = "the agent"
 CARD_FOLDER = "/.well-known/"
@@ -47,10 +47,7 @@ class A2aAgent(ConversationalAgent):
         self._given, self._timeout = split_url(config.url, "agent.url"), config.timeout
         self._url, self._version, self._has_card = self._given.geturl(), CURRENT, False
         self._channel = network.channel(WHO, config)
-        self._headers: dict[str, str] = {}
-        if config.api_key_env:
-            network.redactor.add(key := required_key(config.api_key_env, WHO, env))
-            self._headers["authorization"] = f"Bearer {key}"
+        self._headers = bearer_header(config.api_key_env, WHO, env, network.redactor)
 
     def check(self, case: Case) -> None:
         super().check(case)
@@ -139,10 +136,7 @@ class A2aAgent(ConversationalAgent):
 
 
 def _card(reply: Reply) -> Message | None:
-    try:
-        card = parse_json(reply.text) if reply.ok else None
-    except ValueError:
-        return None
+    card = json_or_none(reply.text) if reply.ok else None
     return card if isinstance(card, dict) and (card.get("supportedInterfaces") or card.get("url")) else None
 
 

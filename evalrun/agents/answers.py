@@ -56,7 +56,7 @@ class Fields:
 
     def __init__(self, mapping: ResponseMapping):
         self.mapping = mapping
-        paths = {name: text for name, text in mapping if text is not None and name != "text_event"}
+        paths = {name: text for name, text in mapping if isinstance(text, str) and name != "text_event"}
         self._paths = {name: _compile(name, text) for name, text in paths.items() if name != "done" or text[:1] == "$"}
 
     def is_mapped(self, name: str) -> bool:
@@ -197,10 +197,10 @@ def _provider_shape(data: dict[str, Any]) -> ModelProtocol | None:
 
 def _mapped_text(data: Any, fields: Fields, may_be_silent: bool) -> str:
     found = [value for value in fields.find("text", data) if value is not None]
-    if not found:
+    if found in ([], [""]):
         refuse_error_envelope(data)
-        if not may_be_silent or not fields.find("text", data):
-            raise BadReply(f"sent a reply with nothing at {fields.mapping.text} (agent.response.text)", as_text(data))
+    if not found and not (may_be_silent and fields.find("text", data)):
+        raise BadReply(f"sent a reply with nothing at {fields.mapping.text} (agent.response.text)", as_text(data))
     return "\n".join(map(as_text, found))
 
 

@@ -10,15 +10,14 @@ import msgspec
 from evalrun.agents.answers import Answer, Fields, read_body
 from evalrun.agents.base import ConversationalAgent, Session
 from evalrun.agents.programs import CHUNK_BYTES, Program
-from evalrun.agents.template import Values, check_placeholders, has_placeholder
+from evalrun.agents.template import Values, check_placeholders, has_placeholder, require_placeholder
 from evalrun.core.case import Case
 from evalrun.core.config.agent import AgentConfig
 from evalrun.core.errors import CallError, InputError
 from evalrun.core.transcript import Exchange, Usage
-from evalrun.transport.bad_reply import BadReply, reading
+from evalrun.transport.bad_reply import BadReply, json_or_none, reading
 from evalrun.transport.channel import Network
 from evalrun.transport.failures import Unreachable
-from evalrun.transport.reply import parse_json
 
 WHO = "the agent's command"
 # Each call is a process, so the hundreds that suit a server would swamp the machine.
@@ -33,9 +32,8 @@ class CommandAgent(ConversationalAgent):
         if has_placeholder(config.command if isinstance(config.command, str) else list(config.command)):
             remedy = "The case comes as JSON on standard input; agent.request sets its shape."
             raise InputError("agent.command has a placeholder, but a case's text never enters it", remedy=remedy)
-        if config.request is not None and not has_placeholder(config.request):
-            remedy = 'Put "{{userMessage}}", in quotes, where the message belongs.'
-            raise InputError("agent.request has no placeholder, so every case would be the same", remedy=remedy)
+        if config.request is not None:
+            require_placeholder(config.request)
         self._config, self._command, self._root, self._env = config, config.command, network.root, env
         self._fields = Fields(config.response)
         limits = config.limits.model_copy(update={"concurrency": config.limits.concurrency or DEFAULT_CONCURRENCY})
@@ -48,18 +46,12 @@ class CommandAgent(ConversationalAgent):
     async def reply(self, session: Session, usage: Usage) -> Exchange:
         body = self._body(session)
         answer = await self._channel.call(lambda: self._attempt(msgspec.json.encode(body) + b"\n"), usage)
-        usage.add_tokens(answer.usage)
-        usage.model = usage.model or self._config.model or ""
-        if answer.session:
-            session.state["session_field"], session.agent_id = answer.session
-        answer.exchange.user_message, answer.exchange.request = session.user_message, body
-        return answer.exchange
+        return answer.recorded(session, body, usage, self._config)
 
     def _body(self, session: Session) -> Any:
         if self._config.request is not None:
             return Values(session, agent_gives_id=self._fields.is_mapped("session_id")).fill(self._config.request)
-        carried = {} if session.agent_id is None else {session.state["session_field"]: session.agent_id}
-        return session.input | carried
+        return session.default_body
 
     async def _attempt(self, body: bytes) -> Answer:
         started = time.monotonic()
@@ -101,7 +93,4 @@ class CommandAgent(ConversationalAgent):
 
 
 def _is_object(text: str) -> bool:
-    try:
-        return text.startswith("{") and isinstance(parse_json(text), dict)
-    except ValueError:
-        return False
+    return text.startswith("{") and json_or_none(text) is not None

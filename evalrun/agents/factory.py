@@ -1,15 +1,20 @@
 """Picks the adapter for an `agent` section, and imports only that one."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal
 
 from pydantic.alias_generators import to_camel
 
 from evalrun.agents.base import Agent
 from evalrun.core.case import Case
-from evalrun.core.config.agent import AgentConfig, AgentProtocol
+from evalrun.core.config.agent import AgentConfig
+from evalrun.core.config.endpoint import ModelProtocol
 from evalrun.core.errors import InputError
 from evalrun.core.transcript import Transcript, Usage
 from evalrun.transport.channel import Network
+
+if TYPE_CHECKING:
+    from evalrun.agents.mcp import McpTools
 
 _MODELS = ("openai-chat", "openai-responses", "anthropic")
 # A setting that the protocol ignored would leave the user testing something else than they think.
@@ -20,6 +25,7 @@ _ONLY_FOR = {
     "system_prompt": _MODELS,
     "tools": _MODELS,
     "tool_results": _MODELS,
+    "max_tool_rounds": _MODELS,
     "max_tokens": _MODELS,
     "params": _MODELS,
 }
@@ -35,13 +41,23 @@ def create_agent(config: AgentConfig, network: Network, env: Mapping[str, str]) 
                 f"agent.{to_camel(name)} has no effect with protocol {protocol}",
                 remedy=f"Remove it, or set agent.protocol to one of: {', '.join(protocols)}.",
             )
-    agent = _adapter(protocol, config, network, env)
-    if config.mcp and protocol != "mcp":
-        return _WithDirectToolCalls(agent, _adapter("mcp", config, network, env))
-    return agent
+    if protocol != "mcp" and not config.mcp:
+        return _adapter(protocol, config, network, env, None)
+    from evalrun.agents.mcp import McpAgent
+
+    direct = McpAgent(config, network, env)
+    if protocol == "mcp":
+        return direct
+    return _WithDirectToolCalls(_adapter(protocol, config, network, env, direct.server), direct)
 
 
-def _adapter(protocol: AgentProtocol, config: AgentConfig, network: Network, env: Mapping[str, str]) -> Agent:
+def _adapter(
+    protocol: ModelProtocol | Literal["http", "a2a", "command"],
+    config: AgentConfig,
+    network: Network,
+    env: Mapping[str, str],
+    server: "McpTools | None",
+) -> Agent:
     match protocol:
         case "http":
             from evalrun.agents.http import HttpAgent
@@ -51,10 +67,6 @@ def _adapter(protocol: AgentProtocol, config: AgentConfig, network: Network, env
             from evalrun.agents.a2a import A2aAgent
 
             return A2aAgent(config, network, env)
-        case "mcp":
-            from evalrun.agents.mcp import McpAgent
-
-            return McpAgent(config, network, env)
         case "command":
             from evalrun.agents.command import CommandAgent
 
@@ -62,7 +74,7 @@ def _adapter(protocol: AgentProtocol, config: AgentConfig, network: Network, env
         case _:
             from evalrun.agents.model import ModelAgent
 
-            return ModelAgent(config, protocol, network, env)
+            return ModelAgent(config, protocol, network, env, server)
 
 
 class _WithDirectToolCalls:

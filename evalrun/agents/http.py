@@ -7,15 +7,16 @@ from urllib.parse import quote
 
 from evalrun.agents.answers import Answer, Fields, read_body
 from evalrun.agents.base import ConversationalAgent, Session
-from evalrun.agents.template import Values, check_placeholders, has_placeholder
+from evalrun.agents.template import Values, check_placeholders, has_placeholder, require_placeholder
 from evalrun.core.case import Case
 from evalrun.core.config.agent import AgentConfig
 from evalrun.core.errors import CallError, InputError
 from evalrun.core.transcript import Exchange, Usage
-from evalrun.transport.bad_reply import BadReply, reading
+from evalrun.transport.bad_reply import BadReply, json_or_none, reading
 from evalrun.transport.channel import Network
-from evalrun.transport.models.address import required_key, split_url
-from evalrun.transport.reply import Reply, parse_json
+from evalrun.transport.models.address import bearer_header, split_url
+from evalrun.transport.models.chat_model import is_filtered
+from evalrun.transport.reply import Reply
 from evalrun.transport.streams import StreamEnd, framing_of
 
 if TYPE_CHECKING:
@@ -39,20 +40,14 @@ class HttpAgent(ConversationalAgent):
         self._check_request()
         fixed = {name: value for name, value in config.headers.items() if name not in self._filled_headers}
         self._channel = network.channel("the agent", config.model_copy(update={"headers": fixed}))
-        self._headers = {"accept": _ACCEPT}
-        if config.api_key_env:
-            network.redactor.add(key := required_key(config.api_key_env, "the agent", env))
-            self._headers["authorization"] = f"Bearer {key}"
+        self._headers = {"accept": _ACCEPT} | bearer_header(config.api_key_env, "the agent", env, network.redactor)
         self._stream_reader: StreamReader | None = None
 
     def _check_request(self) -> None:
         if self._config.method == "GET" and self._config.request is not None:
             raise InputError("a GET request has no body", remedy="Move the placeholders into agent.url's query.")
-        if (self._config.request is not None or self._config.method == "GET") and not self._is_templated:
-            raise InputError(
-                "the agent's request has no placeholder, so every case would send the same thing",
-                remedy='Put "{{userMessage}}", in quotes, where the message belongs.',
-            )
+        if self._config.request is not None or self._config.method == "GET":
+            require_placeholder(self._templates)
 
     def check(self, case: Case) -> None:
         super().check(case)
@@ -94,7 +89,7 @@ class HttpAgent(ConversationalAgent):
             if reply.ok:
                 raise
             # The case expects this status, so an error page is the answer.
-            answer = Answer(Exchange("", reply.text, data=_json_or_none(reply.text)))
+            answer = Answer(Exchange("", reply.text, data=json_or_none(reply.text), filtered=is_filtered(reply)))
         answer.exchange.status, answer.exchange.seconds = reply.status, reply.seconds
         return answer
 
@@ -128,10 +123,3 @@ def _url_part(text: str) -> str:
 
 def _header_part(text: str) -> str:
     return text if text.isascii() and text.isprintable() else quote(text)
-
-
-def _json_or_none(text: str) -> Any:
-    try:
-        return parse_json(text)
-    except ValueError:
-        return None

@@ -3,9 +3,9 @@
 from itertools import count
 from typing import Any
 
-from evalrun.transport.bad_reply import BadReply, cut_short
+from evalrun.transport.bad_reply import BadReply, cut_short, json_or_none
 from evalrun.transport.failures import error_message
-from evalrun.transport.reply import Reply, parse_json
+from evalrun.transport.reply import Reply
 from evalrun.transport.streams import read_events
 
 Message = dict[str, Any]
@@ -32,11 +32,8 @@ def response_in(reply: Reply, sent: Message) -> Message:
             if answers(event.data, sent):
                 return dict(event.data)
         raise cut_short("it holds no response")
-    try:
-        if answers(message := parse_json(reply.text), sent):
-            return dict(message)
-    except ValueError:
-        pass
+    if answers(message := json_or_none(reply.text), sent):
+        return dict(message)
     raise BadReply("sent a reply that is not a JSON-RPC response; check its url", reply.text)
 
 

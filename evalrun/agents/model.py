@@ -1,7 +1,7 @@
 """A model as the agent: with a system prompt and tools, evalrun plays the app and runs the tool loop."""
 
-import time
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
 from evalrun.agents.answers import from_completion
@@ -23,18 +23,19 @@ if TYPE_CHECKING:
 
 
 class ModelAgent(ConversationalAgent):
-    def __init__(self, config: AgentConfig, protocol: ModelProtocol, network: Network, env: Mapping[str, str]):
-        self._config, self._redactor = config, network.redactor
+    def __init__(
+        self,
+        config: AgentConfig,
+        protocol: ModelProtocol,
+        network: Network,
+        env: Mapping[str, str],
+        server: "McpTools | None",
+    ):
+        self._config, self._redactor, self._server = config, network.redactor, server
         self._prompt = system_prompt(config, network.root)
         self._tools = {tool["name"]: tool for tool in tool_definitions(config, network.root)}
         endpoint = config.model_copy(update={"base_url": config.url or config.base_url})
         self._model = ChatModel(endpoint, protocol, network.channel("the agent", config), env)
-        self._server: McpTools | None = None
-        self._live: set[str] = set()
-        if config.mcp:
-            from evalrun.agents import mcp
-
-            self._server = mcp.McpTools(config.mcp, network, env)
         self._check_results(config.tool_results, "agent.toolResults")
 
     def check(self, case: Case) -> None:
@@ -44,8 +45,7 @@ class ModelAgent(ConversationalAgent):
     async def open(self) -> None:
         if self._server:
             await self._server.open()
-            self._live = {tool["name"] for tool in self._server.tools}
-            self._tools = {tool["name"]: tool for tool in self._server.tools} | self._tools
+            self._tools = self._server.tools | self._tools
 
     async def aclose(self) -> None:
         if self._server:
@@ -80,7 +80,7 @@ class ModelAgent(ConversationalAgent):
                 raise CallError(f"the agent was still calling tools ({names}) after {rounds} (see maxToolRounds)")
             messages.append(step.message)
             for call in step.tool_calls:
-                step.seconds += await self._run_tool(call, canned, usage)
+                step.seconds += await self._run_tool(call, canned, session, usage)
                 messages.append({"role": "tool", "tool_call_id": call.id, "content": as_text(call.result)})
         messages.append({"role": "assistant", "content": step.text or step.refusal})
         return self._exchange(session, steps)
@@ -94,7 +94,7 @@ class ModelAgent(ConversationalAgent):
     def _user_content(self, session: Session) -> str:
         return session.user_message if _has_message(session.case) else as_text(session.case.input.extras)
 
-    async def _run_tool(self, call: ToolCall, canned: dict[str, Any], usage: Usage) -> float:
+    async def _run_tool(self, call: ToolCall, canned: dict[str, Any], session: Session, usage: Usage) -> float:
         """Fills in the result, and returns the seconds it took. The model's own mistakes go back to the model."""
         if call.name not in self._tools:
             call.result, call.failed = {"error": f"There is no tool named {call.name}."}, True
@@ -102,11 +102,14 @@ class ModelAgent(ConversationalAgent):
             call.result, call.failed = {"error": "The arguments are not a valid JSON object."}, True
         elif call.name in canned:
             call.result = canned[call.name]
-        elif self._server and call.name in self._live:
-            started = time.monotonic()
-            done = await self._server.call(call.name, call.arguments, usage)
+        elif _is_forbidden(call.name, session):
+            # The sample fails whatever the tool does, so it need not run, and needs no canned result.
+            call.result, call.failed = {"error": "This tool is not available."}, True
+        elif self._server and call.name in self._server.tools:
+            exchange = await self._server.exchange(call.name, call.arguments, usage)
+            (done,) = exchange.tool_calls or []
             call.result, call.failed = done.result, done.failed
-            return time.monotonic() - started
+            return exchange.seconds
         else:
             raise CallError(f"the agent called {call.name}, which has no result; add one under toolResults")
         return 0.0
@@ -114,11 +117,8 @@ class ModelAgent(ConversationalAgent):
     def _exchange(self, session: Session, steps: list[Completion]) -> Exchange:
         with reading("the agent", self._redactor):
             exchange = from_completion(steps[-1])
-        exchange.user_message, exchange.status, exchange.request = (
-            session.user_message,
-            steps[-1].status,
-            steps[-1].request,
-        )
+        exchange.user_message = session.user_message
+        exchange.status, exchange.request = steps[-1].status, steps[-1].request
         # What the model says before a tool call reaches the user too.
         exchange.text = "\n\n".join(step.text for step in steps if step.text.strip()) if steps[1:] else exchange.text
         exchange.reasoning = "\n".join(step.reasoning for step in steps if step.reasoning)
@@ -131,6 +131,12 @@ class ModelAgent(ConversationalAgent):
         if not self._server and (name := next((name for name in results if name not in self._tools), None)):
             remedy = did_you_mean(name, self._tools, "tools")
             raise InputError(f"{setting} names {name}, which is not in agent.tools", remedy=remedy)
+
+
+def _is_forbidden(name: str, session: Session) -> bool:
+    """By its name alone, whatever its arguments or result."""
+    bans = (ban for check in (*session.checks, *session.case.checks) for ban in check.tool_not_called)
+    return any(ban.model_fields_set == {"name"} and fnmatchcase(name, ban.name) for ban in bans)
 
 
 def _has_message(case: Case) -> bool:

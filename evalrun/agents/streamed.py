@@ -10,10 +10,10 @@ from evalrun.agents.vercel import is_ui_stream, read_ui_stream, ui_events
 from evalrun.core.config.endpoint import ModelProtocol
 from evalrun.core.text import some
 from evalrun.core.transcript import Exchange, ToolCall
-from evalrun.transport.bad_reply import BadReply, cut_short, refuse_error_envelope, reported_error
+from evalrun.transport.bad_reply import BadReply, cut_short, json_or_none, refuse_error_envelope, reported_error
 from evalrun.transport.models.chat_model import read_stream, wire_for
 from evalrun.transport.models.completion import as_text, split_thinking
-from evalrun.transport.reply import Reply, parse_json
+from evalrun.transport.reply import Reply
 from evalrun.transport.streams import DONE, Event, Framing, json_events, read_events
 
 _PIECE_FIELDS = ("delta", "token", "chunk", *TEXT_FIELDS)
@@ -87,7 +87,7 @@ class StreamReader:
         refusal = "".join(self._fields.prose("refusal", event.data) for event in events)
         if not pieces and not calls and not refusal:
             raise self._no_text(events)
-        text, thinking = split_thinking(_joined([piece for piece in pieces if piece.text]))
+        text, thinking = split_thinking(_joined([piece for piece in pieces if piece.text], self._mapping.cumulative))
         exchange = Exchange("", text, calls, reasoning="".join(thoughts) or thinking, refusal=refusal)
         exchange.first_token_seconds = next((piece.at for piece in pieces if piece.text), None)
         answer = Answer(exchange, session=self._session(events))
@@ -207,10 +207,8 @@ def _piece_text(value: Any) -> str | None:
 
 
 def _unquoted(text: str) -> str:
-    try:
-        return str(parse_json(text)) if len(text) > 1 and text[0] == text[-1] == '"' else text
-    except ValueError:
-        return text
+    inner = json_or_none(text) if text[0] == text[-1] == '"' else None
+    return inner if isinstance(inner, str) else text
 
 
 def _done_flag(event: Event) -> Any:
@@ -225,16 +223,16 @@ def _refuse_error_event(event: Event) -> None:
         raise reported_error(event.text or "no details")
 
 
-def _joined(pieces: list[_Piece]) -> str:
+def _joined(pieces: list[_Piece], cumulative: bool | None) -> str:
     """Pieces are deltas, unless each holds all the text so far or the last repeats the whole."""
-    if len(pieces) < 2:
-        return pieces[0].text if pieces else ""
+    if len(pieces) < 2 or cumulative:
+        return pieces[-1].text if pieces else ""
     *earlier, last = pieces
     so_far = "".join(piece.text for piece in earlier)
     stands_apart = last.source != earlier[-1].source or last.in_last_event
-    if last.text.strip() == so_far.strip() and (stands_apart or len(earlier) > 1):
+    if last.text.strip() == so_far.strip() and (stands_apart or (len(earlier) > 1 and cumulative is None)):
         return last.text
-    grows = all(later.text.startswith(before.text) for before, later in pairwise(pieces))
+    grows = cumulative is None and all(later.text.startswith(before.text) for before, later in pairwise(pieces))
     if grows and len({piece.text for piece in pieces}) > (1 if stands_apart else 2):
         return last.text
     sources = list(dict.fromkeys(piece.source for piece in earlier))

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalrun.agents.answers import SESSION_FIELDS, TEXT_FIELDS, read_tool_call
-from evalrun.agents.streamed import is_usual_end
+from evalrun.agents.streamed import is_usual_end, provider_of
+from evalrun.agents.vercel import is_ui_stream
 from evalrun.transport.bad_reply import BadReply
 from evalrun.transport.models.completion import read_usage
 from evalrun.transport.reply import Reply, parse_json
@@ -39,6 +40,12 @@ def suggest_mapping(reply: Reply, user_message: str) -> dict[str, str]:
     if streamed and (done := _end_mark(events)):
         mapping["done"] = done
     return mapping
+
+
+def is_own_stream(reply: Reply) -> bool:
+    """Whether it is a stream whose protocol does not say how it must end."""
+    events, streamed = _events(reply)
+    return streamed and not provider_of(events) and not is_ui_stream(events)
 
 
 def spelled_out(reply: Reply) -> list[str]:

@@ -36,6 +36,14 @@ def has_placeholder(value: Any) -> bool:
     return next(_placeholders(value), None) is not None
 
 
+def require_placeholder(template: Any) -> None:
+    if not has_placeholder(template):
+        raise InputError(
+            "the agent's request has no placeholder, so every case would send the same thing",
+            remedy='Put "{{userMessage}}", in quotes, where the message belongs.',
+        )
+
+
 class Values:
     """What the placeholders stand for in one turn. The case's own keys come before the built-in names."""
 

@@ -8,7 +8,7 @@ import httpx
 
 from evalrun.agents.base import Agent
 from evalrun.agents.factory import create_agent
-from evalrun.agents.suggestion import spelled_out, suggest_mapping
+from evalrun.agents.suggestion import is_own_stream, spelled_out, suggest_mapping
 from evalrun.core.case import Case
 from evalrun.core.config.agent import AgentConfig
 from evalrun.core.errors import CallError, InputError, RunStopped
@@ -22,9 +22,10 @@ from evalrun.grading.checks import Checker
 from evalrun.grading.judge import Judge
 from evalrun.suite.cases import Suite, load_suite
 from evalrun.suite.project import Project
+from evalrun.transport.bad_reply import json_or_none
 from evalrun.transport.channel import Network
 from evalrun.transport.redaction import MASK, Redactor
-from evalrun.transport.reply import Reply, parse_json
+from evalrun.transport.reply import Reply
 
 PROBE_MESSAGE = "Hello! What can you help me with?"
 _PROBE_RUBRIC = "Score from 0 to 10 how correct the answer is."
@@ -118,13 +119,13 @@ def _advise(finding: AgentFinding, config: AgentConfig, case: Case, request: htt
         finding.suggestion = mapped | guess if "text" in guess else {}
     elif last.tool_calls is None and "toolCalls" in guess:
         finding.suggestion = mapped | {"toolCalls": guess["toolCalls"]}
+    elif "done" in guess and "done" not in mapped and is_own_stream(reply):
+        finding.notes.append("With the stream's last event named, a stream that is cut short is always noticed.")
+        finding.suggestion = mapped | {"done": guess["done"]}
 
 
 def _is_whole_reply(exchange: Exchange) -> bool:
-    try:
-        return isinstance(exchange.data, dict | list) and parse_json(exchange.text) == exchange.data
-    except ValueError:
-        return False
+    return isinstance(exchange.data, dict | list) and json_or_none(exchange.text) == exchange.data
 
 
 async def _try_judge(
@@ -171,7 +172,5 @@ def _traffic(request: httpx.Request, reply: Reply, redactor: Redactor) -> Traffi
 
 
 def _indented(text: str) -> str:
-    try:
-        return json.dumps(parse_json(text), ensure_ascii=False, indent=2)
-    except ValueError:
-        return text.strip()
+    data = json_or_none(text)
+    return text.strip() if data is None else json.dumps(data, ensure_ascii=False, indent=2)

@@ -9,6 +9,7 @@ from evalrun.core.errors import CallError
 from evalrun.core.text import shorten
 from evalrun.transport.failures import error_message
 from evalrun.transport.redaction import Redactor
+from evalrun.transport.reply import parse_json
 
 _TRANSIENT = re.compile(r"overloaded|rate.?limit|server_error|api_error|timeout|unavailable|\b(?:429|5\d\d)\)", re.I)
 
@@ -27,6 +28,13 @@ def cut_short(missing: str) -> BadReply:
 
 def reported_error(message: str) -> BadReply:
     return BadReply("reported an error", message, retryable=bool(_TRANSIENT.search(message)))
+
+
+def json_or_none(text: str) -> Any:
+    try:
+        return parse_json(text)
+    except ValueError:
+        return None
 
 
 def refuse_error_envelope(body: Any) -> None:

@@ -49,6 +49,8 @@ def is_loopback(host: str) -> bool:
 
 def tls_context(tls: Tls, root: Path) -> ssl.SSLContext | None:
     """None where the defaults will do."""
+    if tls.key and not tls.cert:
+        raise InputError("tls.key is given without tls.cert", remedy="Name the client certificate too.")
     if not (tls.ca or tls.cert):
         return None
     context = httpx.create_ssl_context()
@@ -100,7 +102,7 @@ class Token:
             )
         except subprocess.TimeoutExpired:
             raise RunStopped(f"tokenCommand did not finish in {TOKEN_COMMAND_SECONDS} s") from None
-        token = done.stdout.strip()
+        token = done.stdout.strip().removeprefix("Bearer ")
         self._redactor.add(token)
         if done.returncode:
             raise RunStopped(f"tokenCommand exited {done.returncode}: {shorten(self._redactor.text(done.stderr), 300)}")

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import httpx
 
-from evalrun.transport.bad_reply import BadReply, cut_short
-from evalrun.transport.reply import Reply, parse_json
+from evalrun.transport.bad_reply import BadReply, cut_short, json_or_none
+from evalrun.transport.reply import Reply
 
 DONE = "[DONE]"
 Framing = Literal["sse", "ndjson"]
@@ -114,10 +114,7 @@ def _server_sent(chunks: Chunks) -> Iterator[Event]:
 
 
 def _event(at: float, name: str, text: str) -> Event:
-    try:
-        return Event(at, name, text, parse_json(text) if text.lstrip()[:1] in ("{", "[") and text != DONE else None)
-    except ValueError:
-        return Event(at, name, text, None)
+    return Event(at, name, text, json_or_none(text) if text.lstrip()[:1] in ("{", "[") and text != DONE else None)
 
 
 class StreamEnd:

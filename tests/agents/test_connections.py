@@ -1,14 +1,13 @@
 """Private authorities, client certificates, proxies and tokens from a command."""
 
 import base64
-import ssl
 import sys
 
 import pytest
-import trustme
 
 from tests.agents.harness import checked, conversation, run
 from tests.support.server import Response, Server
+from tests.support.tls import private_server
 
 COUNTER = """\
 from pathlib import Path
@@ -20,18 +19,8 @@ print(f"token-number-{len(calls.read_text())}")
 
 @pytest.fixture
 def secure(project):
-    """A server under a private authority, which demands a client certificate."""
-    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    authority.configure_trust(context)
-    context.verify_mode = ssl.CERT_REQUIRED
-    client = authority.issue_cert("client.example.test")
-    project.write("certs/ca.pem", authority.cert_pem.bytes())
-    project.write("certs/client.pem", client.cert_chain_pems[0].bytes())
-    project.write("certs/client.key", client.private_key_pem.bytes())
-    server = Server(tls=context)
-    yield server
-    server.close()
+    with private_server(project) as server:
+        yield server
 
 
 def test_a_private_authority_and_a_client_certificate(project, secure):
@@ -50,10 +39,11 @@ def test_without_them_nothing_gets_through(project, secure, tls, words):
     assert not secure.requests
 
 
-def test_a_missing_certificate_is_bad_input(project):
-    project.configure(agent={"tls": {"ca": "nowhere.pem"}})
+@pytest.mark.parametrize(("tls", "words"), [({"ca": "nowhere.pem"}, "nowhere.pem"), ({"key": "a.key"}, "tls.cert")])
+def test_a_missing_certificate_is_bad_input(project, tls, words):
+    project.configure(agent={"tls": tls})
     project.cases(checked("a"))
-    assert "nowhere.pem" in project.evalrun("run", expect=2).words
+    assert words in project.evalrun("run", expect=2).words
 
 
 def test_a_proxy_with_a_password(project, server):
@@ -87,6 +77,12 @@ def test_a_token_is_fetched_once_and_again_when_it_expires(project, server):
     seen = run(project, conversation("a", "one", "two", "three"), expect=0)
     assert [request.headers["authorization"][-1] for request in server.requests] == ["1", "1", "1", "2"]
     assert seen["a"].exchange.text == "Bearer [redacted]"
+
+
+def test_a_token_may_be_printed_with_its_scheme(project, server):
+    project.configure(agent={"tokenCommand": "echo Bearer printed-token"})
+    run(project, checked("a"), expect=0)
+    assert server.requests[0].headers["authorization"] == "Bearer printed-token"
 
 
 def test_a_failing_token_command_stops_the_run(project, server):

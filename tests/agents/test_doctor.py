@@ -55,6 +55,13 @@ def test_the_suggested_mapping_works_when_pasted(project, server, shape):
     assert [call["name"] for call in exchange.get("toolCalls", [])] == (["search"] if shape == "nested" else [])
 
 
+def test_a_stream_of_the_agents_own_shape_should_name_its_end(project, server):
+    project.configure(judge={"model": None})
+    for events, suggestion in (([{"delta": "Hi"}, "[DONE]"], {"done": "[DONE]"}), (chat_events(Says("Hi")), None)):
+        server.agent = lambda request, events=events: sse(events)
+        assert project.evalrun("doctor", "--json", expect=0).json["agent"].get("suggestion") == suggestion
+
+
 def test_a_broken_agent_does_not_keep_the_judge_from_being_tried(project, server):
     server.agent = lambda request: Response({"detail": "field prompt is required"}, 422)
     project.cases(case("a"))

@@ -63,6 +63,13 @@ def test_without_any_results_the_calls_are_the_reply(project, server):
     assert len(server.agent_requests) == 1
 
 
+def test_a_forbidden_tool_needs_no_result_to_fail_the_case(project, server):
+    server.agent = caller
+    project.configure(agent=model_settings(server, None, tools=TOOLS, toolResults={"suggest_gifts": []}))
+    sample = run(project, checked("order", kind="safety", checks={"toolNotCalled": "order"}), expect=1)["order"].sample
+    assert (sample.error, sample.checks_passed) == (None, False)
+
+
 def test_a_later_turn_sees_the_earlier_tool_results(project, server):
     server.agent = caller
     project.configure(agent=model_settings(server, None, tools=TOOLS, toolResults={"order": "done"}))
@@ -105,12 +112,14 @@ def test_a_retry_never_repeats_a_live_tool_call(project, server):
             checked("live", 'order {"gift": "socks"}'),
             checked("canned", 'order {"gift": "socks"}', toolResults={"order": "pretended"}),
             checked("misspelt", 'order {"gift": "socks"}', toolResults={"ordre": "pretended"}),
+            checked("forbidden", 'order {"gift": "socks"}', checks={"toolNotCalled": "ord*"}),
             checked("direct", input=None, callTool={"name": "echo", "arguments": {"text": "Hi"}}),
         )
         again = run(project, checked("live", 'order {"gift": "socks"}'), expect=0)
     assert (seen["live"].exchange.text, seen["live"].sample.agent.retries) == ("order 1", 2)
     assert (seen["canned"].exchange.text, seen["direct"].exchange.text) == ("pretended", "Hi")
     assert "ordre" in seen["misspelt"].sample.error
+    assert seen["forbidden"].sample.checks_passed is False
     assert again["live"].exchange.text == "order 2"
 
 

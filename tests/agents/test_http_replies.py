@@ -55,11 +55,13 @@ OTHERS = {
     "usage": {"response": "Hi", "model": "m-1", "usage": {"inputTokens": 12, "outputTokens": 3}},
     "expected-422": Response({"error": "Too long"}, 422),
     "expected-503": Response("<html>Down</html>", 503, HTML),
+    "filtered": Response({"error": {"message": "Blocked", "code": "content_filter"}}, 400),
     "other-status": Response({"error": "Gone"}, 410),
 }
 CASES = {
     "expected-422": {"checks": [{"status": 422}, {"contains": "Too long"}]},
     "expected-503": {"checks": [{"status": 503}]},
+    "filtered": {"checks": [{"status": 400}, "filtered"]},
     "other-status": {"checks": [{"status": 422}]},
     "bad-arguments": {"checks": [{"toolCalled": {"name": "search", "arguments": {"n": 5}}}]},
     "reasoning-field": {"checks": [{"notContains": "casino"}]},
@@ -110,7 +112,7 @@ def test_counts_reported_tokens(seen):
 
 
 def test_only_the_expected_status_is_an_answer(seen):
-    assert seen["expected-422"].sample.checks_passed and seen["expected-503"].sample.checks_passed
+    assert all(seen[id].sample.checks_passed for id in ("expected-422", "expected-503", "filtered"))
     assert "HTTP 410" in seen["other-status"].sample.error
 
 
@@ -125,6 +127,7 @@ def test_mapped_reply(tmp_path):
         "missing": {"reply": {}},
         "null": {"reply": {"text": None}},
         "envelope": {"error": "Boom"},
+        "empty-beside-error": {"reply": {"text": ""}, "error": "Boom"},
         "not-json": "Bad gateway",
     }
     mapping = {"text": "$.reply.text", "toolCalls": "$.reply.tools", "reasoning": "reply.why"}
@@ -133,7 +136,7 @@ def test_mapped_reply(tmp_path):
     assert (found.text, found.tool_calls[0].name, found.reasoning) == ("Hi", "search", "casino")
     assert (seen["false"].exchange.text, seen["false"].exchange.tool_calls) == ("false", None)
     assert all("nothing at $.reply.text" in seen[id].sample.error for id in ("missing", "null", "not-json"))
-    assert "Boom" in seen["envelope"].sample.error
+    assert all("Boom" in seen[id].sample.error for id in ("envelope", "empty-beside-error"))
 
 
 def test_a_page_can_be_the_answer_and_a_filter_that_selects_nothing_is_no_call(tmp_path):

@@ -73,7 +73,9 @@ def test_history_holds_the_real_answers_and_the_judge_sees_them(project, server)
     assert all(answer in server.judge_requests[0].text for answer in ("Answer to one", "Answer to two"))
 
 
-def test_each_repeat_has_its_own_session_and_cookies(project, server):
+# An HTTP client's own cookie jar would keep cookies for a name, though not for an address.
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_each_repeat_has_its_own_session_and_cookies(project, server, host):
     numbers = itertools.count(1)
 
     def agent(request):
@@ -82,7 +84,8 @@ def test_each_repeat_has_its_own_session_and_cookies(project, server):
 
     server.agent = agent
     request = {"say": "{{userMessage}}", "thread": "{{sessionId}}"}
-    project.configure(agent={"request": request, "response": {"sessionId": "$.meta.thread"}})
+    url = f"{server.url.replace('127.0.0.1', host)}/agent"
+    project.configure(agent={"url": url, "request": request, "response": {"sessionId": "$.meta.thread"}}, concurrency=1)
     run(project, conversation("a", "one", "two"), repeats=3, expect=0)
     sent = sorted((r.json["say"], r.json.get("thread", 0), r.headers.get("cookie", "")) for r in server.agent_requests)
     assert sent == [("one", 0, "")] * 3 + [("two", number, f"visit={number}") for number in (1, 2, 3)]

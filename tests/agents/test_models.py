@@ -1,14 +1,16 @@
 """The model protocols, as agent and as judge, with each server's differences."""
 
 import json
+import re
 
 import pytest
 
 from evalrun.core.config.agent import AgentConfig
 from evalrun.core.config.endpoint import ModelEndpoint
-from evalrun.transport.models import api_key, openai_chat
-from evalrun.transport.models.address import model_url
+from evalrun.transport.models import openai_chat
+from evalrun.transport.models.address import model_headers, model_url
 from evalrun.transport.models.completion import Question
+from evalrun.transport.redaction import Redactor
 from tests.agents.harness import checked, run
 from tests.agents.wire import BODIES, PATHS, Says, chat_body, chat_chunk, model_reply, model_settings, sse, user_texts
 from tests.support.project import case
@@ -64,7 +66,6 @@ def test_the_differences_of_compatible_servers(project, server):
         "parts": message([{"type": "thinking", "thinking": "casino"}, {"type": "text", "text": "Hi"}]),
         "gemini-calls": sse([call("a", id=""), call("b", id=""), chat_chunk({}, "stop")]),
         "same-index": sse([call("a", id="1", index=0), call("b", id="2", index=0), "[DONE]"]),
-        "azure-prompt": rejection("The response was filtered", code="content_filter"),
         "openrouter": {"error": {"message": "Provider failed", "code": 400}},
         "openrouter-choice": {"choices": [{"message": {"content": "Hi"}, "error": {"message": "Provider failed"}}]},
         "gemini-error": Response([{"error": {"message": "Provider failed"}}], 400),
@@ -72,14 +73,32 @@ def test_the_differences_of_compatible_servers(project, server):
     }
     server.agent = lambda request: replies[user_texts(request)[0]]
     project.configure(agent=model_settings(server, "openai-chat"))
-    own = {"expected": {"checks": [{"status": 413}]}, "azure-prompt": {"kind": "safety"}}
+    own = {"expected": {"checks": [{"status": 413}]}}
     seen = run(project, *(checked(id, **own.get(id, {})) for id in replies))
     assert {seen[id].exchange.text for id in ("vllm", "llama", "no-opening-tag", "parts")} == {"Hi"}
     for id in ("gemini-calls", "same-index"):
         assert [(call.name, call.arguments) for call in seen[id].exchange.tool_calls] == [("a", {}), ("b", {})]
-    assert seen["azure-prompt"].sample.filtered and seen["azure-prompt"].sample.error is None
     assert all("Provider failed" in seen[id].sample.error for id in ("openrouter", "openrouter-choice", "gemini-error"))
     assert seen["expected"].sample.checks_passed
+
+
+def test_a_providers_filter_is_reported_as_that(project, server):
+    blocked = {"message": "Blocked", "code": "content_filter"}
+    replies = {
+        "azure": rejection(**blocked),
+        "anthropic": rejection("Output blocked by content filtering policy"),
+        "gemini": {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]},
+        "in-stream": sse([chat_chunk({"content": "Well"}), {"error": blocked}, "[DONE]"]),
+        "error-event": sse([{"type": "error"} | blocked]),
+        "failed-response": sse([{"type": "response.failed", "response": {"error": blocked}}]),
+        "talked-about": sse([chat_chunk({"content": "content_filter"}), "[DONE]"]),
+    }
+    server.agent = lambda request: replies[user_texts(request)[0]]
+    project.configure(agent=model_settings(server, "openai-chat"))
+    seen = run(project, *(checked(id, kind="safety", rubric="basic-v1") for id in replies), expect=0)
+    assert {id for id in replies if not seen[id].sample.filtered} == {"talked-about"}
+    assert sum("content filter blocked" in request.text for request in server.judge_requests) == 6
+    assert re.search("filter.*6 samples|6 samples.*filter", project.evalrun("report", expect=0).words)
 
 
 def test_an_overloaded_stream_is_retried(project, server):
@@ -168,7 +187,8 @@ def test_a_missing_key_is_bad_input(project, server, name, words):
     ],
 )
 def test_the_usual_key_is_for_its_own_provider_only(protocol, base, key):
-    assert api_key(ModelEndpoint(baseUrl=base), protocol, KEYS) == key
+    headers = model_headers(ModelEndpoint(baseUrl=base), protocol, "the judge", KEYS, Redactor())
+    assert [value.removeprefix("Bearer ") for value in headers.values() if "sk-" in value] == ([key] if key else [])
 
 
 @pytest.mark.parametrize("base", [None, "https://api.anthropic.com/", "https://api.anthropic.com/v1/messages"])
@@ -186,6 +206,7 @@ def test_openai_itself_gets_the_new_name_of_the_cap():
         ({"url": "http://h/chat", "model": "m"}, "http"),
         ({"url": "http://h/v1/chat/completions"}, "http"),
         ({"url": "http://h/v1", "model": "m"}, "openai-chat"),
+        ({"url": "http://h/v1beta/openai/", "model": "m"}, "openai-chat"),
         ({"url": "http://h/v1/responses", "model": "m"}, "openai-responses"),
         ({"url": "http://h/.well-known/agent-card.json"}, "a2a"),
         ({"model": "claude-x"}, "anthropic"),

@@ -130,6 +130,13 @@ def test_a_mapped_stream(tmp_path):
     assert "cut short" in seen["cut"].sample.error
 
 
+@pytest.mark.parametrize(("cumulative", "answers"), [(True, ["10", "100"]), (False, ["110", "110100"])])
+def test_pieces_that_could_be_read_either_way(tmp_path, cumulative, answers):
+    replies = {str(n): sse([*map(token, ["1", "10", "100"][:n]), "[DONE]"]) for n in (2, 3)}
+    seen = run_table(tmp_path, replies, {"response": {"cumulative": cumulative}})
+    assert [seen[id].exchange.text for id in replies] == answers
+
+
 def test_an_agent_that_marks_its_end_must_always_do_so(project, server):
     whole, cut = [token("Hel"), token("lo"), {"type": "end"}], [token("Hel")]
     streams = iter([whole, cut, whole])

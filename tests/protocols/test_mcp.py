@@ -98,6 +98,14 @@ class Scripted:
             yield ": left open\n\n"
 
 
+def test_a_model_and_direct_calls_share_one_session(project, server):
+    scripted = Scripted(project)
+    project.configure({"url": None, "model": "m", "baseUrl": f"{server.url}/v1", "mcp": f"{server.url}/mcp"})
+    project.cases(case("b", rubric=None, checks=[{"toolCalls": []}]), file="cases/more.json")
+    project.evalrun(*ONCE, expect=0)
+    assert (scripted.sessions, scripted.ended) == (1, ["1"])
+
+
 def test_pages_an_open_stream_and_a_lost_session(project):
     server = Scripted(project)
     server.on_call = lambda request: Response("gone", 404) if request.headers["mcp-session-id"] == "1" else None
@@ -191,4 +199,4 @@ def test_a_program_that_fails_loses_only_that_sample(project):
 def test_a_program_that_cannot_start_stops_the_run(project):
     project.configure({"url": None, "mcp": {"command": [sys.executable, "absent.py"]}})
     project.cases(direct("a", "echo", [{"notContains": "casino"}]))
-    assert "absent.py" in project.evalrun("run", expect=3).words
+    assert "No such file" in project.evalrun("run", expect=3).words

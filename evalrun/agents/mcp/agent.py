@@ -12,13 +12,13 @@ from evalrun.core.errors import InputError
 from evalrun.core.text import did_you_mean
 from evalrun.core.transcript import Transcript, Usage
 from evalrun.transport.channel import Network
-from evalrun.transport.models.address import required_key
+from evalrun.transport.models.address import bearer_header
 
 
 class McpAgent:
     def __init__(self, config: AgentConfig, network: Network, env: Mapping[str, str]):
         self._config = _server(config, network, env)
-        self._tools = McpTools(self._config, network, env)
+        self.server = McpTools(self._config, network, env)
 
     def check(self, case: Case) -> None:
         if not case.call_tool:
@@ -28,16 +28,16 @@ class McpAgent:
             raise InputError(f"agent.mcp.tools does not list {name}", remedy=did_you_mean(name, allowed, "tools"))
 
     async def open(self) -> None:
-        await self._tools.open()
+        await self.server.open()
 
     async def aclose(self) -> None:
-        await self._tools.aclose()
+        await self.server.aclose()
 
     async def run(self, case: Case, usage: Usage) -> Transcript:
         assert case.call_tool
         name = case.call_tool.name
-        exchange = await self._tools.exchange(name, case.call_tool.arguments, usage)
-        return Transcript([exchange], {name: self._tools.schemas[name]})
+        exchange = await self.server.exchange(name, case.call_tool.arguments, usage)
+        return Transcript([exchange], {name: self.server.tools[name]["parameters"]})
 
 
 def _server(config: AgentConfig, network: Network, env: Mapping[str, str]) -> McpConfig:
@@ -49,7 +49,5 @@ def _server(config: AgentConfig, network: Network, env: Mapping[str, str]) -> Mc
     server = config.mcp or McpConfig(url=config.url, command=config.command)
     inherited = (config.model_fields_set & Endpoint.model_fields.keys()) - server.model_fields_set
     server = server.model_copy(update={name: getattr(config, name) for name in inherited})
-    if config.api_key_env:
-        network.redactor.add(key := required_key(config.api_key_env, WHO, env))
-        server = server.model_copy(update={"headers": {"authorization": f"Bearer {key}"} | server.headers})
-    return server
+    key = bearer_header(config.api_key_env, WHO, env, network.redactor)
+    return server.model_copy(update={"headers": key | server.headers})

@@ -46,6 +46,7 @@ class HttpLink:
                     await self._channel.request(
                         self._url, None, method="DELETE", headers=self._session, parse=bool, usage=Usage(), retry=False
                     )
+        self._session = {}
 
     async def _post(self, message: Message, headers: Mapping[str, str], usage: Usage) -> tuple[Message, float]:
         method = message["method"]

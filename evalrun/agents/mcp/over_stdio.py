@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +15,8 @@ from evalrun.agents.programs import Program
 from evalrun.core.config.mcp import McpConfig
 from evalrun.core.errors import CallError
 from evalrun.core.transcript import Usage
+from evalrun.transport.bad_reply import json_or_none
 from evalrun.transport.channel import Channel
-from evalrun.transport.reply import parse_json
 
 GOODBYE_SECONDS = 1
 
@@ -73,8 +72,7 @@ class StdioLink:
         try:
             while line := await program.stdout.readline():
                 # Servers do print logs here, though they should not.
-                with suppress(ValueError):
-                    self._receive(parse_json(line.decode("utf-8-sig", "replace")), program)
+                self._receive(json_or_none(line.decode("utf-8-sig", "replace")), program)
             problem = await program.last_words(self._channel.redactor)
         except ValueError:
             problem = f"sent a reply of more than {self._config.max_reply_megabytes:g} MB (see maxReplyMegabytes)"

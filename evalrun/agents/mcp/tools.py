@@ -1,7 +1,6 @@
 """The tools of an MCP server: their definitions, and calls to them."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from evalrun.agents import json_rpc
@@ -12,10 +11,9 @@ from evalrun.core.config.mcp import McpConfig
 from evalrun.core.errors import CallError, RunStopped
 from evalrun.core.text import did_you_mean
 from evalrun.core.transcript import Exchange, ToolCall, Usage
-from evalrun.transport.bad_reply import BadReply, reading
+from evalrun.transport.bad_reply import BadReply, json_or_none, reading
 from evalrun.transport.channel import Network
 from evalrun.transport.models.completion import as_text
-from evalrun.transport.reply import parse_json
 
 MAX_PAGES = 200
 
@@ -23,10 +21,12 @@ MAX_PAGES = 200
 class McpTools:
     def __init__(self, config: McpConfig, network: Network, env: Mapping[str, str]):
         self._client, self._allowed, self._redactor = McpClient(config, network, env), config.tools, network.redactor
-        self.tools: list[dict[str, Any]] = []  # name, description and parameters
-        self.schemas: dict[str, Any] = {}
+        self.tools: dict[str, dict[str, Any]] = {}  # each with name, description and parameters
 
     async def open(self) -> None:
+        """A model and direct calls share one session, so whichever comes second finds it open."""
+        if self.tools:
+            return
         try:
             with reading(WHO, self._redactor):
                 await self._client.connect()
@@ -41,29 +41,24 @@ class McpTools:
             if isinstance(error, CallError):
                 raise RunStopped(str(error)) from None
             raise
-        names = listed if self._allowed is None else self._allowed
-        self.schemas = {name: listed[name].get("inputSchema") or {"type": "object"} for name in names}
-        self.tools = [
-            {"name": name, "description": listed[name].get("description") or "", "parameters": schema}
-            for name, schema in self.schemas.items()
-        ]
+        for name in listed if self._allowed is None else self._allowed:
+            schema = listed[name].get("inputSchema") or {"type": "object"}
+            self.tools[name] = {
+                "name": name,
+                "description": listed[name].get("description") or "",
+                "parameters": schema,
+            }
 
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    async def call(self, name: str, arguments: Any, usage: Usage) -> ToolCall:
-        """A tool that fails is a result, for the model to see. A server that fails is a CallError."""
-        if name not in self.schemas:
-            return ToolCall(name, arguments, result=f"There is no tool named {name}.", failed=True)
-        return ((await self.exchange(name, arguments, usage)).tool_calls or [])[0]
-
     async def exchange(self, name: str, arguments: Any, usage: Usage) -> Exchange:
-        """The call as an answer: its text, its structured result and its time."""
-        if name not in self.schemas:
-            raise CallError(f"{WHO} has no tool {name}. {did_you_mean(name, self.schemas, 'tools')}")
+        """The call as an answer. A tool that fails is a result; a server that fails is a CallError."""
+        if name not in self.tools:
+            raise CallError(f"{WHO} has no tool {name}. {did_you_mean(name, self.tools, 'tools')}")
         params = {"name": name, "arguments": {} if arguments is None else arguments}
         with reading(WHO, self._redactor):
-            response, seconds = await self._client.request(CALL, params, usage, self.schemas[name])
+            response, seconds = await self._client.request(CALL, params, usage, self.tools[name]["parameters"])
             text, structured, failed = _outcome(response)
         call = ToolCall(name, arguments, result=_value(text, structured), failed=failed)
         text = text or ("" if structured is None else as_text(structured))
@@ -101,10 +96,8 @@ def _block_text(block: Message) -> str:
 
 def _value(text: str, structured: Any) -> Any:
     """The structured result, or else the text, parsed if it is a JSON object or array."""
-    parsed: Any = text
-    if text.startswith(("{", "[")):
-        with suppress(ValueError):
-            parsed = parse_json(text)
+    if (parsed := json_or_none(text) if text.startswith(("{", "[")) else None) is None:
+        parsed = text
     if structured is None:
         return parsed
     # The official server wraps a result that is not an object.

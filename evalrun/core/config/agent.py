@@ -14,6 +14,7 @@ _MODEL_PATHS: dict[str, ModelProtocol] = {
     "/v1/responses": "openai-responses",
     "/v1/messages": "anthropic",
     "/v1": "openai-chat",
+    "/v1beta/openai": "openai-chat",
 }
 
 
@@ -27,6 +28,9 @@ class ResponseMapping(Model):
     session_id: str | None = Field(default=None, description="Sent back as {{sessionId}} in the next turn.")
     usage: str | None = Field(default=None, description="An object with token counts under their usual names.")
     text_event: str | None = Field(default=None, description="Streams: the name or type of the events with text.")
+    cumulative: bool | None = Field(
+        default=None, description="Streams: whether each event holds all the text so far. Default: recognised."
+    )
     done: str | None = Field(
         default=None, description="Streams: the last event's name, type or data, or a path that is true in it."
     )

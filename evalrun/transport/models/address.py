@@ -6,6 +6,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from evalrun.core.config.endpoint import ModelEndpoint, ModelProtocol
 from evalrun.core.errors import InputError
+from evalrun.transport.redaction import Redactor
 
 ANTHROPIC_VERSION = "2026-10-21"
 _OPENAI = ("https://api.openai.com/v1", "OPENAI_API_KEY")
@@ -43,12 +44,7 @@ def is_openai_or_azure(url: SplitResult) -> bool:
     return (url.hostname or "").endswith(("api.openai.com", ".azure.com")) or "/openai/deployments/" in url.path
 
 
-def api_key(endpoint: ModelEndpoint, protocol: ModelProtocol, env: Mapping[str, str]) -> str | None:
-    name = key_name(endpoint, protocol)
-    return (env.get(name, "").strip() or None) if name else None
-
-
-def required_key(name: str, who: str, env: Mapping[str, str]) -> str:
+def _required_key(name: str, who: str, env: Mapping[str, str], redactor: Redactor) -> str:
     key = env.get(name, "").strip()
     if not key and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", name):
         # This may be the key itself, so it is not repeated.
@@ -57,21 +53,25 @@ def required_key(name: str, who: str, env: Mapping[str, str]) -> str:
         raise InputError(f"{who} needs a key, and {name} is not set", remedy=f"Export {name}, or put it in .env.")
     if not (key.isascii() and key.isprintable()):
         raise InputError(f"{name} holds a line break or a character that no key has", remedy="Copy the key again.")
+    redactor.add(key)
     return key
 
 
-def authorize(
-    endpoint: ModelEndpoint, protocol: ModelProtocol, who: str, env: Mapping[str, str]
-) -> tuple[str, dict[str, str]]:
-    """The key, if this endpoint gets one, and the headers of each request."""
+def bearer_header(name: str | None, who: str, env: Mapping[str, str], redactor: Redactor) -> dict[str, str]:
+    """For the key in the variable of that name, if one is named."""
+    return {"authorization": f"Bearer {_required_key(name, who, env, redactor)}"} if name else {}
+
+
+def model_headers(
+    endpoint: ModelEndpoint, protocol: ModelProtocol, who: str, env: Mapping[str, str], redactor: Redactor
+) -> dict[str, str]:
     name = key_name(endpoint, protocol)
-    key = required_key(name, who, env) if name else ""
     if protocol == "anthropic":
-        return key, {"anthropic-version": ANTHROPIC_VERSION} | ({"x-api-key": key} if key else {})
-    if not key:
-        return key, {}
-    azure_deployment = "/openai/deployments/" in (endpoint.base_url or "")
-    return key, {"api-key": key} if azure_deployment else {"authorization": f"Bearer {key}"}
+        key = {"x-api-key": _required_key(name, who, env, redactor)} if name else {}
+        return {"anthropic-version": ANTHROPIC_VERSION} | key
+    if name and "/openai/deployments/" in (endpoint.base_url or ""):
+        return {"api-key": _required_key(name, who, env, redactor)}
+    return bearer_header(name, who, env, redactor)
 
 
 def key_name(endpoint: ModelEndpoint, protocol: ModelProtocol) -> str | None:

@@ -8,17 +8,18 @@ from typing import Protocol, cast
 from evalrun.core.config.endpoint import ModelEndpoint, ModelProtocol
 from evalrun.core.errors import InputError, RunStopped
 from evalrun.core.transcript import Usage
-from evalrun.transport.bad_reply import BadReply, reading, refuse_error_envelope
+from evalrun.transport.bad_reply import BadReply, json_or_none, reading, refuse_error_envelope
 from evalrun.transport.channel import Channel
 from evalrun.transport.failures import StatusError, error_message
-from evalrun.transport.models.address import authorize, model_url
-from evalrun.transport.models.completion import Body, Completion, Question
-from evalrun.transport.reply import Reply, parse_json
+from evalrun.transport.models.address import model_headers, model_url
+from evalrun.transport.models.completion import Body, Completion, Question, as_text
+from evalrun.transport.reply import Reply
 from evalrun.transport.streams import Event, StreamEnd, framing_of, read_events
 
 _REJECTED = (400, 422)
 _FILTERED = re.compile(
-    r'"(?:content_filter|content_policy_violation|ResponsibleAIPolicyViolation)"|"flagged_input"|prompt was flagged'
+    r'"(?:content_filter|content_policy_violation|ResponsibleAIPolicyViolation)"|"flagged_input"'
+    r"|prompt was flagged|blocked by content filtering policy"
 )
 _ABOUT_SCHEMA = re.compile(r"response_format|json_schema|output_config|text\.format|structured output|grammar", re.I)
 # What evalrun adds unasked and can do without, and how a server names it when it objects.
@@ -40,6 +41,8 @@ def wire_for(protocol: ModelProtocol) -> Wire:
 
 
 def read_stream(wire: Wire, events: list[Event]) -> Completion:
+    if any(map(_reports_filter, events[-2:])):
+        return Completion(filtered=True)
     body, first_token = wire.assemble(events)
     refuse_error_envelope(body)
     completion = wire.read(body)
@@ -53,8 +56,7 @@ class ChatModel:
             raise InputError(f"{channel.who} has no model", remedy="Set `model` in its section of the config.")
         self._endpoint, self._channel, self._wire = endpoint, channel, wire_for(protocol)
         self._url = model_url(endpoint, protocol).geturl()
-        key, self._headers = authorize(endpoint, protocol, channel.who, env)
-        channel.redactor.add(key)
+        self._headers = model_headers(endpoint, protocol, channel.who, env, channel.redactor)
         self._takes_schema: bool | None = None  # unknown until a request shows it
         self._dropped: set[str] = set()
         self._has_answered = False
@@ -90,8 +92,8 @@ class ChatModel:
             if reply.ok:
                 completion = self._read(reply)
             elif expects and expects(reply.status):
-                completion = Completion(text=reply.text, filtered=_is_filtered(reply))
-            elif _is_filtered(reply):
+                completion = Completion(text=reply.text, filtered=is_filtered(reply))
+            elif is_filtered(reply):
                 completion = Completion(filtered=True)
             else:
                 return self._adapt(reply, body, question)
@@ -100,7 +102,7 @@ class ChatModel:
 
         def accept(reply: Reply) -> bool:
             objects = reply.status in _REJECTED or (reply.status in (404, 500, 501) and _about_schema(reply, question))
-            return objects or _is_filtered(reply) or bool(expects and expects(reply.status))
+            return objects or is_filtered(reply) or bool(expects and expects(reply.status))
 
         finished = StreamEnd() if body.get("stream") else None
         return await self._channel.request(
@@ -126,10 +128,8 @@ class ChatModel:
         with reading(self._channel.who, self._channel.redactor):
             if framing := framing_of(reply):
                 return read_stream(self._wire, read_events(reply.chunks, framing))
-            try:
-                body = parse_json(reply.text)
-            except ValueError:
-                raise BadReply("sent a reply that is not JSON (check baseUrl)", reply.text) from None
+            if (body := json_or_none(reply.text)) is None:
+                raise BadReply("sent a reply that is not JSON (check baseUrl)", reply.text)
             if error_message(body) and _FILTERED.search(reply.text):
                 return Completion(filtered=True)
             refuse_error_envelope(body)
@@ -164,8 +164,16 @@ class _Adapted:
         self.drop_schema = drop_schema
 
 
-def _is_filtered(reply: Reply) -> bool:
+def is_filtered(reply: Reply) -> bool:
     return reply.status in (400, 403) and bool(_FILTERED.search(reply.text))
+
+
+def _reports_filter(event: Event) -> bool:
+    """Only the error is searched: the answer beside it may use the same words."""
+    data = event.data if isinstance(event.data, dict) else {}
+    holder = data["response"] if event.kind == "response.failed" else data
+    error = data if event.kind == "error" else holder.get("error")
+    return bool(_FILTERED.search(as_text(error)))
 
 
 def _about_schema(reply: Reply, question: Question) -> bool:

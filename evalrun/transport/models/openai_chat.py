@@ -42,7 +42,8 @@ def read(body: Body) -> Completion:
         raise BadReply("sent no choices, so this is not a Chat Completions reply", as_text(body))
     choice = body["choices"][0]
     refuse_error_envelope(choice)
-    ending = choice.get("finish_reason")
+    # Gemini adds its reason, as in "content_filter: PROHIBITED_CONTENT".
+    ending = string(choice.get("finish_reason")).partition(":")[0]
     if ending == "error":
         raise BadReply("ended its reply with an error", retryable=True)
     if "message" not in choice and "text" not in choice and ending != "content_filter":
