@@ -21,9 +21,10 @@ class Change(Record):
     metric: str  # a criterion, "checks", "latency" or "cost"
     before: float
     after: float
-    interval: tuple[float, float] | None  # 95%, of after minus before; None when samples are too few
+    interval: tuple[float, float] | None  # 95%, of after minus before; None when samples show no spread to go by
     samples_before: int
     samples_after: int
+    steady: bool = False  # there is no interval because every repeat agreed, not because repeats were too few
 
 
 class Finding(Record):

@@ -1,11 +1,13 @@
-"""False alarms of the baseline rules on made-up noise that is meant to be hard.
+"""The baseline rules on made-up noise that is meant to be hard.
 
 The agent never changes, so every red build is a false alarm; the promise is at most 2%.
+With --broken, one case falls from about 9 to about 2, and every red build is a detection.
 
-    python tests/bench/gate_stress.py --trials 2000
+    python tests/bench/gate_stress.py --trials 1000 --cases 100 --set-up 3,3,12 --set-up 1,5,12
 """
 
 import argparse
+import gc
 import random
 import sys
 import time
@@ -18,20 +20,21 @@ from evalrun.core.gate.decision import decide
 from evalrun.core.gate.follow_ups import plan_follow_ups
 from tests.bench.gate_power import POLICY, cell, outcome, row
 from tests.gate.noises import NOISES
-from tests.gate.simulation import Source, simulate
-
-# repeats, depth of the baseline, maxRepeats
-SET_UPS = {"defaults": (3, 3, 12), "1 against 5": (1, 5, 12), "no follow-ups": (3, 3, 3)}
+from tests.gate.simulation import Source, simulate, unchanged_agent
 
 
-def trial(noise, cases, repeats, depth, most, rng):
-    agent = [Source(noise(rng)) for _ in range(cases)]
-    baseline = simulate(agent, depth, max_repeats=depth)
-    return outcome(simulate(agent, repeats, baseline, max_repeats=most), baseline)
+def trial(noise, set_up, args, rng):
+    repeats, depth, most = map(int, set_up.split(","))
+    before = after = unchanged_agent(noise, args.cases, rng)
+    if args.broken:
+        before, after = ([Source(partial(rng.choice, (mid - 1, mid, mid + 1))), *before[1:]] for mid in (9.0, 2.0))
+    baseline = simulate(before, depth, max_repeats=depth)
+    return outcome(simulate(after, repeats, baseline, max_repeats=most), baseline)
 
 
 def speed(cases):
     rng = random.Random(1)
+    gc.set_threshold(100_000)  # as the command does
     for name in ("steady", "whole numbers", "normal"):
         agent = [Source(NOISES[name](rng), lambda: True, thresholds={"overall": 1.0}) for _ in range(cases)]
         baseline, run = simulate(agent, 3, max_repeats=3), simulate(agent, 3, max_repeats=3)
@@ -49,16 +52,17 @@ def main():
     parser.add_argument("--trials", type=int, default=2000)
     parser.add_argument("--cases", type=int, default=100)
     parser.add_argument("--noise", choices=NOISES, action="append")
-    parser.add_argument("--set-up", choices=SET_UPS, action="append")
+    parser.add_argument("--set-up", action="append", metavar="REPEATS,BASELINE,MAX_REPEATS")
+    parser.add_argument("--broken", action="store_true")
     parser.add_argument("--speed", action="store_true", help="time the gate instead, in CPU seconds")
     args = parser.parse_args()
     if args.speed:
         return speed(args.cases)
-    set_ups = args.set_up or list(SET_UPS)
+    set_ups = args.set_up or ["3,3,12", "1,5,12", "3,3,3"]
     row(f"red builds of {args.cases:,} cases (samples a case)", set_ups)
     for name in args.noise or [name for name in NOISES if name != "steady"]:
         rng = random.Random(1)
-        each = ([trial(NOISES[name], args.cases, *SET_UPS[key], rng) for _ in range(args.trials)] for key in set_ups)
+        each = ([trial(NOISES[name], key, args, rng) for _ in range(args.trials)] for key in set_ups)
         row(name, map(cell, each))
     return None
 

@@ -48,6 +48,11 @@ def worst_coins(rng):
     return lambda: 10.0 * (rng.random() < 0.2)
 
 
+def some_worst_coins(rng):
+    """Few enough that their number is underestimated now and then."""
+    return (worst_coins if rng.random() < 0.3 else steady)(rng)
+
+
 def mostly_steady(rng):
     return (steady if rng.random() < 0.9 else rng.choice([normal, coins]))(rng)
 
@@ -62,5 +67,6 @@ NOISES = {
     "rare zeros": rare_zeros,
     "pass/fail": coins,
     "pass/fail, all at 20%": worst_coins,
+    "three in ten at 20%": some_worst_coins,
     "nine in ten steady": mostly_steady,
 }

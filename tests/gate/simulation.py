@@ -55,6 +55,10 @@ class Source:
             case.samples.append(Sample(repeat, scores, self.check() if self.check else None, batch=batch))
 
 
+def unchanged_agent(noise, cases, rng):
+    return [Source(noise(rng)) for _ in range(cases)]
+
+
 def simulate(sources, repeats, baseline=None, policy=DEFAULTS, max_repeats=12, **fields):
     """A finished run, with the follow-ups that the planner asked for. Ids are c0, c1 and so on."""
     by_id = {f"c{index}": source for index, source in enumerate(sources)}

@@ -5,9 +5,9 @@ from math import inf, sqrt
 
 from evalrun.core.gate.comparison import CASE_METRICS, Comparison
 from evalrun.core.gate.measures import CHECKS, TOP, points, to_own
-from evalrun.core.gate.wording import how_to_settle, movement, number, sentence
+from evalrun.core.gate.wording import evidence, how_to_settle, movement, proven_drop, sentence
 from evalrun.core.results import CaseResult
-from evalrun.core.stats.jumps import chance_of_clean_split
+from evalrun.core.stats.jumps import chance_of_clean_splits
 from evalrun.core.stats.noise import SuiteNoise, discoveries
 from evalrun.core.stats.series import TOLERANCE, Pair, Series
 from evalrun.core.verdict import Change, Finding
@@ -16,43 +16,30 @@ from evalrun.core.verdict import Change, Finding
 CASE_SHARE = 0.8
 # A drop is believed before its last follow-up only at this fraction of the level, so that early looks cost little.
 EARLY = 0.05
-# A drop is followed up if it could be proven were it this many standard errors larger than it looks.
-BENEFIT_OF_DOUBT = 1.0
+# A drop is followed up if, were it this many standard errors larger, it would come within this factor of proof.
+BENEFIT_OF_DOUBT, NEAR_MISS = 1.0, 2.0
 # Unproven moves are mentioned from this many standard errors.
 SUSPECT, IMPROVED = 2.0, 3.0
 
 
-def _level(comparison: Comparison) -> float:
+def case_level(comparison: Comparison) -> float:
     return comparison.false_alarm_share(CASE_SHARE, CASE_METRICS)
-
-
-def _chances(comparison: Comparison, metric: str) -> dict[str, float]:
-    noise = comparison.noise(metric)
-    return {
-        name: noise.expected_by_chance(pair) for name, pair in comparison.pairs(metric).items() if pair.drops_too_far
-    }
 
 
 def beyond_doubt(comparison: Comparison, metric: str) -> set[str]:
     """The cases whose drop is so plain that follow-ups would be wasted."""
-    level, pairs = EARLY * _level(comparison), comparison.pairs(metric)
-    found = discoveries(_chances(comparison, metric), level)
+    level, pairs = EARLY * case_level(comparison), comparison.pairs(metric)
+    found = discoveries(comparison.chances(metric), level)
     # The suite's noise says nothing of a lone case that jumps, and has so far hidden it.
-    hidden = 1.0
-    for name in found:
-        hidden *= chance_of_clean_split(pairs[name].old.size, pairs[name].new.size)
-    return set(found) if hidden <= level else set()
+    return set(found) if chance_of_clean_splits(pairs[name] for name in found) <= level else set()
 
 
 def in_doubt(comparison: Comparison, metric: str, most: int) -> set[str]:
     """The cases whose drop is proven as it stands, or might be with `most` samples."""
-    noise, level = comparison.noise(metric), _level(comparison)
-    hopes = {
-        name: _best_hope(pair, most, noise)
-        for name, pair in comparison.pairs(metric).items()
-        if pair.drops_too_far
-    }
-    return {*discoveries(hopes, level), *discoveries(_chances(comparison, metric), level)}
+    noise, level = comparison.noise(metric), case_level(comparison)
+    pairs, chances = comparison.pairs(metric), comparison.chances(metric)
+    hopes = {name: _best_hope(pairs[name], most, noise) for name in chances}
+    return {*discoveries(hopes, NEAR_MISS * level), *discoveries(chances, level)}
 
 
 def _best_hope(pair: Pair, most: int, noise: SuiteNoise) -> float:
@@ -85,7 +72,7 @@ def _is_suspect(pair: Pair, noise: SuiteNoise, case: CaseResult, most: int) -> b
 def case_findings(comparison: Comparison) -> Iterator[Finding]:
     for metric in CASE_METRICS:
         noise = comparison.noise(metric)
-        proven = set(discoveries(_chances(comparison, metric), _level(comparison)))
+        proven = set(discoveries(comparison.chances(metric), case_level(comparison)))
         for name, pair in comparison.pairs(metric).items():
             if abs(pair.drop) <= pair.allowed + TOLERANCE:
                 continue
@@ -94,31 +81,29 @@ def case_findings(comparison: Comparison) -> Iterator[Finding]:
                 yield _regression(case, metric, pair)
             elif pair.drop > 0 and _is_suspect(pair, noise, case, comparison.run.max_repeats):
                 change = _change(case, metric, pair, trust_steady=False)
-                text = f"{sentence(movement(change))}, but the noise in this suite could explain it."
                 settle = how_to_settle(pair.old.size, pair.new.size, name)
-                yield Finding("suspect", "warning", f"{text} {settle}", name, change)
+                text = f"{sentence(movement(change))}, which could be noise ({evidence(change)}). {settle}"
+                yield Finding("suspect", "warning", text, name, change)
             elif pair.drop < 0 and _stands_out(pair, noise, IMPROVED):
                 change = _change(case, metric, pair, trust_steady=not noise.variance)
-                yield Finding("improvement", "note", f"{sentence(movement(change))}.", name, change)
+                yield Finding(
+                    "improvement", "note", f"{sentence(movement(change))} ({evidence(change)}).", name, change
+                )
 
 
 def _regression(case: CaseResult, metric: str, pair: Pair) -> Finding:
     change = _change(case, metric, pair, trust_steady=True)
-    rule = "Noise does not explain that."
-    if metric != CHECKS:
-        limit = number(pair.allowed * points(case))
-        setting = "gate.maxDrop" if case.max_drop is None else "its maxDrop"
-        rule = f"A case may fall by {limit} ({setting}), and noise does not explain this."
-    return Finding("case-regression", "red", f"{sentence(movement(change))}. {rule}", case.id, change)
+    setting = "gate.maxDrop" if case.max_drop is None else "its maxDrop"
+    text = proven_drop(change, setting, pair.allowed * points(case))
+    return Finding("case-regression", "red", sentence(text), case.id, change)
 
 
 def _change(case: CaseResult, metric: str, pair: Pair, trust_steady: bool) -> Change:
-    """On the case's own scale. A few samples that agree, amid noisy cases, give no honest interval."""
-    interval = pair.interval() if pair.squares or trust_steady else None
+    """On the case's own scale. A few samples that agree, amid noisy cases, are not called steady."""
+    old, new = pair.old, pair.new
     if metric == CHECKS:
-        before, after, unit = pair.old.mean / TOP, pair.new.mean / TOP, 1 / TOP
-    else:
-        before, after, unit = to_own(case, pair.old.mean), to_own(case, pair.new.mean), points(case)
-    if interval:
-        interval = max(interval[0], -TOP) * unit, min(interval[1], TOP) * unit
-    return Change(metric, before, after, interval, pair.old.size, pair.new.size)
+        return Change(metric, old.mean / TOP, new.mean / TOP, pair.rate_interval(), old.size, new.size)
+    if interval := pair.interval():
+        interval = max(interval[0], -TOP) * points(case), min(interval[1], TOP) * points(case)
+    steady = trust_steady and not interval and pair.freedom > 0
+    return Change(metric, to_own(case, old.mean), to_own(case, new.mean), interval, old.size, new.size, steady)

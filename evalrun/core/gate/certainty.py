@@ -23,7 +23,7 @@ class RedWatch:
         self._stale = stale_rubrics(run, baseline) if baseline else {}
         self._normal = sum(1 for case in run.cases.values() if case.kind != SAFETY and not case.expected_failure)
         self._only_safety = bool(run.shard) or is_advisory(run, policy)
-        self._failed: set[str] = set()
+        self._failed: dict[str, Entry] = {}
         gone = missing_cases(run, baseline) if baseline and not run.shard else []
         self._red = any(finding.level == "red" for finding in gone)
 
@@ -35,19 +35,30 @@ class RedWatch:
         return self._red
 
     def _settles_it(self, entry: Entry) -> bool:
-        case, finished = entry.case, not entry.now.lost
+        case = entry.case
         if entry.safety:
             broken = any(breaks_safety(case, sample) for sample in case.samples)
-            return broken or (finished and bool(failures(entry.now, safety=True)))
-        if self._only_safety or not finished or not is_counted(entry, self._policy.mode):
+            return broken or (not entry.now.lost and bool(failures(entry.now, safety=True)))
+        self._failed.pop(case.id, None)
+        if self._only_safety or not self._fails_for_good(entry):
+            return False
+        self._failed[case.id] = entry
+        if passed_before_its_change(entry):
+            return True
+        if self._too_many():
+            # Follow-ups may since have been planned for a case that failed in an earlier batch.
+            self._failed = {name: old for name, old in self._failed.items() if old.now.planned >= self._planned(name)}
+        return self._too_many()
+
+    def _fails_for_good(self, entry: Entry) -> bool:
+        if entry.now.lost or not is_counted(entry, self._policy.mode) or not failures(entry.now, safety=False):
             return False
         most = self._run.max_repeats
-        if not failures(entry.now, safety=False):
-            return False
-        if entry.now.planned < most and not clearly_fails(entry, USUAL_VARIANCE, most):
-            return False
-        self._failed.add(case.id)
-        broken_rule = too_many_failures(
-            len(self._failed), self._normal, self._run.named, self._policy.max_normal_failures
-        )
-        return broken_rule is not None or passed_before_its_change(entry)
+        return entry.now.planned >= most or clearly_fails(entry, USUAL_VARIANCE, most)
+
+    def _planned(self, name: str) -> int:
+        return self._run.cases[name].planned
+
+    def _too_many(self) -> bool:
+        tolerated = self._policy.max_normal_failures
+        return too_many_failures(len(self._failed), self._normal, self._run.named, tolerated) is not None

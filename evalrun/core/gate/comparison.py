@@ -1,7 +1,6 @@
 """A run laid beside its baseline: the one view that the verdict and the follow-up plan both work from."""
 
 from fnmatch import fnmatchcase
-from functools import cached_property
 
 from msgspec import Struct, structs
 
@@ -52,6 +51,8 @@ class Comparison:
         self._paired = {name: entry for name, entry in self.entries.items() if entry.before and not entry.excused}
         self._pairs: dict[str, dict[str, Pair]] = {}
         self._noise: dict[str, SuiteNoise] = {}
+        self._chances: dict[str, dict[str, float]] = {}
+        self._level_pairs: dict[str, dict[str, Pair]] = {}
 
     def pairs(self, metric: str) -> dict[str, Pair]:
         """By case, with every sample of the run."""
@@ -63,31 +64,33 @@ class Comparison:
             }
         return self._pairs[metric]
 
+    def depth(self, metric: str) -> int:
+        """The number of samples that every paired case with this metric was given."""
+        return min([self.entries[name].now.planned for name in self.pairs(metric)], default=0)
+
     def level_pairs(self, metric: str) -> dict[str, Pair]:
         """For means over cases: without the follow-ups that only some cases got, which would hide a drop."""
-        pairs = dict(self.pairs(metric))
-        for name, level in self._levelled.items():
-            if (pair := pairs.get(name)) and (new := level.metric(metric)):
-                pairs[name] = Pair(pair.old, new, pair.allowed)
-        return pairs
+        if metric not in self._level_pairs:
+            pairs, depth = dict(self.pairs(metric)), self.depth(metric)
+            for name, pair in pairs.items():
+                case = self.entries[name].case
+                if case.planned > depth and case.planned > case.repeats:
+                    level = measure(case, [s for s in case.samples if not s.batch or s.repeat <= depth])
+                    pairs[name] = Pair(pair.old, level.metric(metric) or pair.new, pair.allowed)
+            self._level_pairs[metric] = pairs
+        return self._level_pairs[metric]
 
     def noise(self, metric: str) -> SuiteNoise:
         if metric not in self._noise:
             self._noise[metric] = SuiteNoise(self.pairs(metric).values())
         return self._noise[metric]
 
-    @cached_property
-    def depth(self) -> int:
-        """The number of samples that every paired case was given."""
-        return min((entry.now.planned for entry in self._paired.values() if entry.now.scored), default=0)
-
-    @cached_property
-    def _levelled(self) -> dict[str, Measured]:
-        return {
-            name: measure(entry.case, [s for s in entry.case.samples if not s.batch or s.repeat <= self.depth])
-            for name, entry in self._paired.items()
-            if entry.now.planned > max(self.depth, entry.case.repeats)
-        }
+    def chances(self, metric: str) -> dict[str, float]:
+        """For each case that drops by more than it may, how many such drops chance would give this suite."""
+        if metric not in self._chances:
+            expected, pairs = self.noise(metric).expected_by_chance, self.pairs(metric)
+            self._chances[metric] = {name: expected(pair) for name, pair in pairs.items() if pair.drops_too_far}
+        return self._chances[metric]
 
     def _allowed_drop(self, case: CaseResult, metric: str) -> float:
         if metric == CHECKS:

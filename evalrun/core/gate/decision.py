@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from evalrun.core.config.gate import GatePolicy
 from evalrun.core.gate.comparability import ensure_comparable
-from evalrun.core.gate.comparison import Comparison, Entry
+from evalrun.core.gate.comparison import CASE_METRICS, Comparison, Entry
 from evalrun.core.gate.headline import headline
 from evalrun.core.gate.losses import loss_findings
 from evalrun.core.gate.measures import TOP, Measured, is_whole, to_own
@@ -50,7 +50,7 @@ def decide(run: Results, baseline: Results | None, policy: GatePolicy) -> Verdic
     cases.sort(key=_worst_first)
     totals, by_tag = suite_totals(comparison, {case.id for case in cases if case.status in _PASSING})
     outcome = _outcome(run, findings)
-    compared = comparison.seeks_regressions and comparison.depth > 0
+    compared = comparison.seeks_regressions and any(map(comparison.pairs, CASE_METRICS))
     why = headline(outcome, run, cases, findings, compared)
     return Verdict(outcome, why, by_case[None], cases, totals, by_tag, by_criterion, pass_power(tallies))
 

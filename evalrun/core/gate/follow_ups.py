@@ -7,9 +7,10 @@ from evalrun.core.gate.case_regression import beyond_doubt, in_doubt
 from evalrun.core.gate.certainty import RedWatch
 from evalrun.core.gate.comparison import CASE_METRICS, Comparison, enter
 from evalrun.core.gate.losses import at_its_worst, within_error_rate
-from evalrun.core.gate.suite_regression import SUITE_METRICS, suite_test
-from evalrun.core.gate.thresholds import USUAL_VARIANCE, failures, is_borderline, is_counted
-from evalrun.core.results import OVERALL, Results
+from evalrun.core.gate.measures import is_whole
+from evalrun.core.gate.suite_regression import SUITE_METRICS, SuiteTest, suite_test
+from evalrun.core.gate.thresholds import USUAL_VARIANCE, failures, is_borderline, is_counted, sample_passes
+from evalrun.core.results import OVERALL, CaseResult, Results
 
 # A case in doubt climbs these depths, and then goes to maxRepeats. So does any in the last batch.
 RUNGS = (2, 5, 12)
@@ -22,6 +23,8 @@ def plan_follow_ups(run: Results, baseline: Results | None, policy: GatePolicy, 
         return {}
     if all(case.planned >= run.max_repeats for case in run.cases.values()):
         return {}
+    if baseline is None and all(map(_is_clean, run.cases.values())):
+        return {}
     comparison = Comparison(run, baseline, policy)
     entries, watch = comparison.entries, RedWatch(run, baseline, policy)
     if any(map(watch.is_red_with, entries.values())):
@@ -31,18 +34,23 @@ def plan_follow_ups(run: Results, baseline: Results | None, policy: GatePolicy, 
         rungs = [rung for rung in RUNGS if rung >= 1.5 * depth and batch < LAST_BATCH]
         return min([*rungs, run.max_repeats])
 
-    doubtful, wanted = _near_thresholds(comparison), {}
-    if comparison.seeks_regressions:
-        cases, suite = _possible_regressions(comparison)
-        doubtful |= cases
-        wanted = dict.fromkeys(suite, deeper(comparison.depth))
-    wanted |= {name: max(deeper(entries[name].now.planned), wanted.get(name, 0)) for name in doubtful}
+    doubtful, suite_tests = _possible_regressions(comparison) if comparison.seeks_regressions else (set(), [])
+    doubtful |= _near_thresholds(comparison)
+    wanted = {name: deeper(entries[name].now.planned) for name in doubtful}
+    for test in suite_tests:
+        total = deeper(test.depth)
+        wanted |= {name: max(total, wanted.get(name, 0)) for name in test.pairs}
     # A case that gave no sample at all would only lose more.
     return {
         name: total
         for name, total in sorted(wanted.items())
         if total > entries[name].now.planned and entries[name].now.scored
     }
+
+
+def _is_clean(case: CaseResult) -> bool:
+    whole = len(case.samples) >= case.planned
+    return whole and all(is_whole(case, sample) and sample_passes(case, sample) for sample in case.samples)
 
 
 def _near_thresholds(comparison: Comparison) -> set[str]:
@@ -71,13 +79,13 @@ def _score_variance(comparison: Comparison) -> float:
     return fsum(scores.squares / (scores.size - 1) for scores in repeated) / len(repeated)
 
 
-def _possible_regressions(comparison: Comparison) -> tuple[set[str], set[str]]:
-    """The cases in doubt by themselves, and those that a doubt about the whole suite needs."""
+def _possible_regressions(comparison: Comparison) -> tuple[set[str], list[SuiteTest]]:
+    """The cases that are in doubt by themselves, and the tests of the whole suite that are."""
     most = comparison.run.max_repeats
     plain = {name for metric in CASE_METRICS for name in beyond_doubt(comparison, metric)}
     cases = {name for metric in CASE_METRICS for name in in_doubt(comparison, metric, most)} - plain
     tests = [test for metric in SUITE_METRICS if (test := suite_test(comparison, metric))]
     if plain or any(test.beyond_doubt for test in tests):
-        return cases, set()
-    doubted = [test.metric for test in tests if test.in_doubt(comparison.depth)]
-    return cases, {name for metric in doubted for name in comparison.pairs(metric)}
+        return cases, []
+    cases.update(*(test.steady_drops(comparison) for test in tests))
+    return cases, [test for test in tests if test.in_doubt]

@@ -24,7 +24,9 @@ def apply_rules(comparison: Comparison) -> list[Finding]:
     if baseline:
         findings += missing_cases(run, baseline)
     if comparison.seeks_regressions:
-        findings += [*case_findings(comparison), *suite_findings(comparison)]
+        findings += case_findings(comparison)
+        regressed = {finding.case for finding in findings if finding.case and finding.rule == "case-regression"}
+        findings += suite_findings(comparison, regressed)
     findings += spending_findings(comparison)
     return _as_advice(comparison, findings) if is_advisory(run, comparison.policy) else findings
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from math import fsum
 
 from evalrun.core.gate.comparison import Comparison
-from evalrun.core.gate.wording import evidence, percent
+from evalrun.core.gate.wording import evidence, percent, run_command
 from evalrun.core.results import Sample
 from evalrun.core.stats.paired import repeated_difference
 from evalrun.core.stats.series import TOLERANCE, Pair, series
@@ -57,15 +57,16 @@ def _judge(pairs: list[Pair], metric: str, limit: float, setting: str, level: fl
     if rise.mean <= before * (limit + TOLERANCE):
         return
     sizes = sum(pair.old.size for pair in pairs), sum(pair.new.size for pair in pairs)
-    change = Change(metric, before, before + rise.mean, rise.interval(), *sizes)
+    interval, steady = (rise.interval(), False) if rise.error else (None, rise.freedom > 0)
+    change = Change(metric, before, before + rise.mean, interval, *sizes, steady)
     show = "{:.3g} s".format if metric == "latency" else "${:.3g}".format
     text = (
         f"Across {count(len(pairs), 'case')}, the agent's mean {metric} a sample rose from {show(before)} to "
-        f"{show(change.after)} ({evidence(change)}). It may rise by {percent(limit)} ({setting})"
+        f"{show(change.after)}, beyond {setting} ({percent(limit)})"
     )
     # One timing a side is no evidence; one price a side is.
     if rise.chance_of_rise <= level and (rise.freedom or metric == "cost"):
-        yield Finding(metric, "red", f"{text}, and noise does not explain this.", change=change)
+        yield Finding(metric, "red", f"{text} and noise ({evidence(change)}).", change=change)
     else:
-        settle = "To settle it, take more samples: `evalrun run --repeats 12`."
-        yield Finding(f"{metric}-suspect", "warning", f"{text}, but noise could explain it. {settle}", change=change)
+        text = f"{text}, which could be noise ({evidence(change)}). To settle it, take more samples: {run_command(12)}."
+        yield Finding(f"{metric}-suspect", "warning", text, change=change)

@@ -1,15 +1,17 @@
 """The whole suite against the baseline."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from math import inf
 from typing import NamedTuple
 
 from evalrun.core.gate.case_regression import CASE_SHARE, EARLY
 from evalrun.core.gate.comparison import Comparison
 from evalrun.core.gate.measures import CHECKS, TOP
-from evalrun.core.gate.wording import how_to_settle, movement, number
+from evalrun.core.gate.wording import evidence, how_to_settle, movement, proven_drop
 from evalrun.core.results import OVERALL
-from evalrun.core.stats.distributions import normal_tail
-from evalrun.core.stats.permutation import Z_95, GroupDrop, drop_score, group_drop
+from evalrun.core.stats.distributions import Z_95, normal_tail
+from evalrun.core.stats.jumps import chance_of_clean_splits
+from evalrun.core.stats.permutation import GroupDrop, drop_score, group_drop
 from evalrun.core.stats.series import TOLERANCE, Pair
 from evalrun.core.text import count
 from evalrun.core.verdict import Change, Finding
@@ -17,12 +19,16 @@ from evalrun.core.verdict import Change, Finding
 SUITE_METRICS = (OVERALL, CHECKS)
 FEWEST_CASES = 10
 SUSPECT_SCORE = 1.645
+# The score from which every case is worth more samples, while each has fewer than this many. It rises with their cost.
+DOUBT_SCORES = ((2, 0.9), (5, 1.5), (inf, 2.0))
 
 
 class SuiteTest(NamedTuple):
     metric: str
-    pairs: list[Pair]
+    pairs: dict[str, Pair]
+    depth: int
     group: GroupDrop
+    noisy: bool  # some case disagrees with itself, if only in follow-ups that `pairs` leaves out
     allowed: float
     score: float  # standard normal, if nothing changed
     level: float
@@ -33,7 +39,7 @@ class SuiteTest(NamedTuple):
 
     @property
     def proven(self) -> bool:
-        return self._significant(self.level) if self.group.noisy else self.drops_too_far
+        return self._significant(self.level) if self.noisy else self.drops_too_far
 
     @property
     def beyond_doubt(self) -> bool:
@@ -43,12 +49,22 @@ class SuiteTest(NamedTuple):
         """The interval that is shown must leave out zero too, or the verdict would seem to contradict it."""
         return self.drops_too_far and normal_tail(self.score) <= level and self.group.drop > Z_95 * self.group.error
 
-    def in_doubt(self, depth: int) -> bool:
-        """Worth more samples of every case. The bar rises with their cost."""
-        bar = 0.7 if depth < 2 else 1.3 if depth < 5 else 1.9
-        if not self.group.noisy:
-            return self.drops_too_far
-        return self.proven or (self.score >= bar and self.group.drop + self.group.error > self.allowed)
+    @property
+    def in_doubt(self) -> bool:
+        """Worth more samples of every case."""
+        bar = next(score for depth, score in DOUBT_SCORES if self.depth < depth)
+        return self.noisy and (self.proven or (self.score >= bar and self.group.drop + self.group.error > self.allowed))
+
+    def steady_drops(self, comparison: Comparison) -> set[str]:
+        """With no noise in sight, only the cases that fell need to show that they do so every time."""
+        if self.noisy or not self.drops_too_far:
+            return set()
+        fallen = {name: pair for name, pair in comparison.pairs(self.metric).items() if pair.drop > TOLERANCE}
+        return set(fallen) if chance_of_clean_splits(fallen.values()) > EARLY * self.level else set()
+
+    def falls_without(self, names: Collection[str]) -> bool:
+        rest = [pair for name, pair in self.pairs.items() if name not in names]
+        return len(rest) < len(names) or group_drop(rest).drop > self.allowed + TOLERANCE
 
 
 def suite_level(comparison: Comparison) -> float:
@@ -56,17 +72,18 @@ def suite_level(comparison: Comparison) -> float:
 
 
 def suite_test(comparison: Comparison, metric: str) -> SuiteTest | None:
-    pairs = list(comparison.level_pairs(metric).values())
+    pairs = comparison.level_pairs(metric)
     if len(pairs) < FEWEST_CASES:
         return None
-    group = group_drop(pairs)
+    listed = list(pairs.values())
+    group, noisy = group_drop(listed), comparison.noise(metric).variance > 0
     allowed = 0.0 if metric == CHECKS else comparison.policy.max_mean_drop
-    score = drop_score(pairs) if group.drop + group.error > allowed else 0.0
-    return SuiteTest(metric, pairs, group, allowed, score, suite_level(comparison))
+    score = drop_score(listed) if group.drop + group.error > allowed else 0.0
+    return SuiteTest(metric, pairs, comparison.depth(metric), group, noisy, allowed, score, suite_level(comparison))
 
 
-def group_change(metric: str, pairs: Sequence[Pair], group: GroupDrop | None = None) -> Change:
-    group = group or group_drop(pairs)
+def group_change(metric: str, pairs: Sequence[Pair]) -> Change:
+    group = group_drop(pairs)
     unit, interval = TOP if metric == CHECKS else 1, group.interval()
     return Change(
         metric,
@@ -75,23 +92,24 @@ def group_change(metric: str, pairs: Sequence[Pair], group: GroupDrop | None = N
         interval and (interval[0] / unit, interval[1] / unit),
         sum([pair.old.size for pair in pairs]),
         sum([pair.new.size for pair in pairs]),
+        steady=group.repeated and not group.noisy,
     )
 
 
-def suite_findings(comparison: Comparison) -> Iterator[Finding]:
+def suite_findings(comparison: Comparison, regressed: Collection[str]) -> Iterator[Finding]:
+    """A fall that is all due to a few `regressed` cases, which are red already, is not laid on the whole suite."""
     for metric in SUITE_METRICS:
         test = suite_test(comparison, metric)
-        if test is None or not test.drops_too_far:
+        if test is None or not test.drops_too_far or (regressed and not test.falls_without(regressed)):
             continue
-        change = group_change(metric, test.pairs, test.group)
-        text = f"Across {count(len(test.pairs), 'case')}, {movement(change)}"
+        change, across = group_change(metric, list(test.pairs.values())), f"Across {count(len(test.pairs), 'case')}"
         if test.proven:
-            limit = f"The mean may fall by {number(test.allowed)} (gate.maxMeanDrop), and noise does not explain this."
-            rule = "Noise does not explain that." if metric == CHECKS else limit
-            yield Finding("suite-regression", "red", f"{text}. {rule}", change=change)
+            text = f"{across}, {proven_drop(change, 'gate.maxMeanDrop', test.allowed)}"
+            yield Finding("suite-regression", "red", text, change=change)
         elif test.score >= SUSPECT_SCORE or test.group.drop >= SUSPECT_SCORE * test.group.error:
-            settle = how_to_settle(min(pair.old.size for pair in test.pairs), comparison.depth)
-            yield Finding("suite-suspect", "warning", f"{text}, but noise could explain it. {settle}", change=change)
+            settle = how_to_settle(min(pair.old.size for pair in test.pairs.values()), test.depth)
+            text = f"{across}, {movement(change)}, which could be noise ({evidence(change)}). {settle}"
+            yield Finding("suite-suspect", "warning", text, change=change)
 
 
 def criterion_findings(comparison: Comparison, changes: dict[str, Change]) -> Iterator[Finding]:
@@ -100,5 +118,7 @@ def criterion_findings(comparison: Comparison, changes: dict[str, Change]) -> It
         if criterion != OVERALL and change.before - change.after > comparison.policy.max_mean_drop:
             test = suite_test(comparison, criterion)
             if test and test._replace(level=comparison.policy.false_alarm_rate / len(changes)).proven:
-                text = f"Across {count(len(test.pairs), 'case')}, the criterion {movement(change)}."
+                text = (
+                    f"Across {count(len(test.pairs), 'case')}, the criterion {movement(change)} ({evidence(change)})."
+                )
                 yield Finding("criterion-drop", "warning", text, change=change)

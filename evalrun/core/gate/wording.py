@@ -19,22 +19,27 @@ def percent(share: float) -> str:
 
 
 def movement(change: Change) -> str:
-    """Such as "overall fell from 8.3 to 6.1 (95% interval -2.9 to -1.5; 3 samples before, 12 now)"."""
-    show = percent if change.metric == CHECKS else number
-    subject = "the pass rate of the checks" if change.metric == CHECKS else change.metric
+    """Such as "overall fell from 8.3 to 6.1"."""
     verb = "fell" if change.after < change.before else "rose"
-    return f"{subject} {verb} from {show(change.before)} to {show(change.after)} ({evidence(change)})"
+    if change.metric == CHECKS:
+        return f"the checks' pass rate {verb} from {percent(change.before)} to {percent(change.after)}"
+    return f"{change.metric} {verb} from {number(change.before, change.after)} to {number(change.after, change.before)}"
 
 
 def evidence(change: Change) -> str:
+    """Such as "95% interval -2.9 to -1.5; 3 samples before, 12 now"."""
     samples = f"{count(change.samples_before, 'sample')} before, {change.samples_after:,} now"
     if change.interval is None:
-        return samples
+        return f"{samples}; repeats agree" if change.steady else samples
     low, high = change.interval
-    if low == high:
-        return f"no noise seen; {samples}"
-    show = percent if change.metric == CHECKS else number if max(-low, high) >= 0.1 else "{:.2g}".format
-    return f"95% interval of the change {show(low)} to {show(high)}; {samples}"
+    show = percent if change.metric == CHECKS else number if high - low >= 0.1 else "{:.3g}".format
+    return f"95% interval {show(low)} to {show(high)}; {samples}"
+
+
+def proven_drop(change: Change, setting: str, limit: float) -> str:
+    """Checks have no limit: any drop that noise does not explain counts."""
+    allowed = "" if change.metric == CHECKS else f"{setting} ({number(limit)}) and "
+    return f"{movement(change)}, beyond {allowed}noise ({evidence(change)})."
 
 
 def sentence(text: str) -> str:
@@ -54,7 +59,4 @@ def how_to_settle(old_size: int, new_size: int, case: str | None = None) -> str:
     deep = 12 if min(old_size, new_size) < 12 else min(2 * max(old_size, new_size), 1000)
     if new_size < deep and (old_size >= deep or (new_size < 12 and old_size >= 3)):
         return f"To settle it, take more samples: {run_command(deep, case)}."
-    return (
-        f"To settle it, deepen the baseline: without this change, run {run_command(deep, case)} and "
-        "`evalrun baseline save`; then run the same again with the change."
-    )
+    return f"To settle it, save a baseline from {run_command(deep, case)} without this change, then run that with it."

@@ -3,6 +3,8 @@
 from functools import lru_cache
 from math import erfc, exp, lgamma, log, log1p, sqrt
 
+Z_95 = 1.959963984540054
+
 
 def normal_tail(z: float) -> float:
     """P(Z > z)."""
@@ -37,6 +39,14 @@ def binomial(trials: int, chance: float) -> tuple[float, ...]:
         return tuple(float(hits == chance * trials) for hits in range(trials + 1))
     ways = (lgamma(trials + 1) - lgamma(hits + 1) - lgamma(trials - hits + 1) for hits in range(trials + 1))
     return tuple(exp(way + hits * log(chance) + (trials - hits) * log1p(-chance)) for hits, way in enumerate(ways))
+
+
+def wilson_interval(share: float, trials: int) -> tuple[float, float]:
+    """95%, of a binomial share. It keeps a width at 0% and at 100%."""
+    pull = Z_95**2 / trials
+    middle = (share + pull / 2) / (1 + pull)
+    reach = sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return max(0.0, middle - reach), min(1.0, middle + reach)
 
 
 def _incomplete_beta(a: float, b: float, x: float, rest: float) -> float:

@@ -8,15 +8,17 @@ would show a drop as striking as a given one by chance.
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import accumulate, permutations
 from math import ceil, log, sqrt
+from operator import itemgetter
 from typing import NamedTuple
 
 from evalrun.core.stats.distributions import binomial
 from evalrun.core.stats.series import TOLERANCE, Pair, Series, series
 
-# A coin's bias is estimated from a few samples, which flattens the peak of its tail by about this much.
-ESTIMATION_MARGIN = 2.0
+# A coin's bias is estimated from a few samples, which flattens the peak of its tail. This makes up for it.
+ESTIMATION_MARGIN = 1.4
 # Deeper series are counted as this deep, where tails are heavier and outcomes few enough to list.
 MOST_OLD, MOST_NEW = 30, 60
 BIAS_STEPS = 60
@@ -79,9 +81,9 @@ class Tail:
     """How many cases are expected to reach a score by chance, from each outcome's score and expected number."""
 
     def __init__(self, outcomes: Iterable[tuple[float, float]]):
-        ordered = sorted((-score, number) for score, number in outcomes)
-        self._scores = [score for score, _ in ordered]
-        self._expected = [0.0, *accumulate(number for _, number in ordered)]
+        ordered = sorted(outcomes, key=itemgetter(0), reverse=True)
+        self._scores = [-score for score, _ in ordered]
+        self._expected = [0.0, *accumulate(map(itemgetter(1), ordered))]
 
     def expected(self, score: float) -> float:
         return ESTIMATION_MARGIN * self._expected[bisect_right(self._scores, -score + TOLERANCE)]
@@ -90,7 +92,9 @@ class Tail:
 def striking_drops(coins: Counter[Coin], new_size: int, floor: float) -> Tail:
     """By `strikingness`, with `new_size` new samples of each coin."""
     size = min(new_size, MOST_NEW)
-    return Tail((score, chance * number) for coin, number in coins.items() for score, chance in _drops(coin, size, floor))
+    return Tail(
+        [(score, chance * cases) for coin, cases in coins.items() for score, chance in _drops(coin, size, floor)]
+    )
 
 
 def clean_drops(pairs: Iterable[Pair], new_size: int) -> Tail:
@@ -109,22 +113,33 @@ def clean_drops(pairs: Iterable[Pair], new_size: int) -> Tail:
     return Tail(outcomes.items())
 
 
-def _drops(coin: Coin, new_size: int, floor: float) -> Iterable[tuple[float, float]]:
+def _drops(coin: Coin, new_size: int, floor: float) -> list[tuple[float, float]]:
     """Each outcome in which the coin drops by more than it may: how striking it is, and how likely."""
     jump, high, old_size, allowed = coin
-    leverage, freedom = 1 / old_size + 1 / new_size, max(old_size + new_size - 2, 1)
-    new_chances = binomial(new_size, high)
-    for old_highs, old_chance in enumerate(binomial(old_size, high)):
-        for new_highs, new_chance in enumerate(new_chances):
-            drop = jump * (old_highs / old_size - new_highs / new_size)
-            if drop <= allowed + TOLERANCE:
-                break
-            if (chance := old_chance * new_chance) > 1e-12:
-                squares = old_highs * (1 - old_highs / old_size) + new_highs * (1 - new_highs / new_size)
-                yield strikingness(drop, jump * jump * squares / freedom, leverage, floor), chance
+    leverage, least, unit_floor = 1 / old_size + 1 / new_size, (allowed + TOLERANCE) / jump, floor / jump**2
+    return [
+        (strikingness(drop, variance, leverage, unit_floor), chance)
+        for drop, variance, chance in _unit_drops(high, old_size, new_size)
+        if drop > least
+    ]
 
 
-def chance_of_clean_split(old_size: int, new_size: int) -> float:
-    """The most that any coin has of landing high in every old sample and low in every new one."""
-    high = old_size / (old_size + new_size)
-    return high**old_size * (1 - high) ** new_size
+@lru_cache(maxsize=512)
+def _unit_drops(high: float, old_size: int, new_size: int) -> list[tuple[float, float, float]]:
+    """The drop, variance and chance of each outcome in which a coin with the levels 0 and 1 drops."""
+    freedom = max(old_size + new_size - 2, 1)
+    return [
+        (drop, (old * (1 - old / old_size) + new * (1 - new / new_size)) / freedom, old_chance * new_chance)
+        for old, old_chance in enumerate(binomial(old_size, high))
+        for new, new_chance in enumerate(binomial(new_size, high))
+        if (drop := old / old_size - new / new_size) > 0 and old_chance * new_chance > 1e-12
+    ]
+
+
+def chance_of_clean_splits(pairs: Iterable[Pair]) -> float:
+    """The most that coins could have of each landing high in every old sample and low in every new one."""
+    chance = 1.0
+    for pair in pairs:
+        high = pair.old.size / (pair.old.size + pair.new.size)
+        chance *= high**pair.old.size * (1 - high) ** pair.new.size
+    return chance

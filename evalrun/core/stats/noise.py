@@ -52,7 +52,9 @@ class SuiteNoise:
         size, floor = pair.new.size, FLOOR * self.variance
         if size not in self._striking:
             self._striking[size] = striking_drops(self._coins, size, floor)
-        return self._unseen * self._striking[size].expected(strikingness(pair.drop, pair.variance, pair.leverage, floor))
+        return self._unseen * self._striking[size].expected(
+            strikingness(pair.drop, pair.variance, pair.leverage, floor)
+        )
 
     def _by_clean_jumps(self, pair: Pair) -> float:
         size = pair.new.size

@@ -9,10 +9,8 @@ from math import cbrt, fsum, inf, sqrt
 from operator import sub
 from typing import NamedTuple
 
-from evalrun.core.stats.distributions import normal_tail
+from evalrun.core.stats.distributions import Z_95
 from evalrun.core.stats.series import TOLERANCE, Pair
-
-Z_95 = 1.959964
 
 
 class GroupDrop(NamedTuple):
@@ -27,9 +25,9 @@ class GroupDrop(NamedTuple):
         return self.before - self.after
 
     def interval(self) -> tuple[float, float] | None:
-        """95%, of after minus before."""
-        margin = Z_95 * self.error if self.noisy else 0.0
-        return (-self.drop - margin, -self.drop + margin) if self.repeated else None
+        """95%, of after minus before. Samples that all agree give none."""
+        margin = Z_95 * self.error
+        return (-self.drop - margin, -self.drop + margin) if self.noisy else None
 
 
 def group_drop(pairs: Sequence[Pair]) -> GroupDrop:
@@ -66,11 +64,6 @@ def drop_score(pairs: Sequence[Pair]) -> float:
     # Scores move in steps; half a typical step is the continuity correction.
     z = (fsum(drops) - fsum(steps) / variance / 2) / sqrt(variance)
     return _allow_for_skew(z, fsum(skews) / variance**1.5)
-
-
-def drop_chance(pairs: Sequence[Pair]) -> float:
-    """The one-sided p-value."""
-    return normal_tail(drop_score(pairs))
 
 
 def _third_moment(pair: Pair) -> float:

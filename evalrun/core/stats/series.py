@@ -1,11 +1,11 @@
 """Repeated measurements of one thing, and two such series side by side."""
 
 from collections.abc import Sequence
-from math import fsum, sqrt
+from math import fsum, hypot, sqrt
 
 from msgspec import Struct
 
-from evalrun.core.stats.distributions import student_quantile
+from evalrun.core.stats.distributions import student_quantile, wilson_interval
 
 # Differences below this are float error: 8.3 - 7.8 is not more than 0.5.
 TOLERANCE = 1e-9
@@ -69,8 +69,15 @@ class Pair(Struct, gc=False):
         return 1 / self.old.size + 1 / self.new.size
 
     def interval(self) -> tuple[float, float] | None:
-        """Student's 95% interval of new minus old."""
-        if not self.freedom:
+        """Student's 95% interval of new minus old. Samples that all agree give none."""
+        if not self.squares:
             return None
         margin = student_quantile(0.975, self.freedom) * sqrt(self.variance * self.leverage)
         return -self.drop - margin, -self.drop + margin
+
+    def rate_interval(self) -> tuple[float, float]:
+        """Newcombe's 95% interval of the change in the share of values that are not zero."""
+        old, new = (1 - side.values.count(0) / side.size for side in (self.old, self.new))
+        old_low, old_high = wilson_interval(old, self.old.size)
+        new_low, new_high = wilson_interval(new, self.new.size)
+        return new - old - hypot(new - new_low, old_high - old), new - old + hypot(new_high - new, old - old_low)
