@@ -62,6 +62,10 @@ def main() -> None:
 
         print_failure(error)
         sys.exit(EXIT_BAD_INPUT if isinstance(error, InputError) else EXIT_INCOMPLETE)
+    except Exception:
+        # Python's own exit code for a crash is 1, which here would mean that the agent got worse.
+        sys.excepthook(*sys.exc_info())
+        sys.exit(EXIT_INCOMPLETE)
     finally:
         # Spares the interpreter a last pass over every object as it exits.
         gc.freeze()

@@ -102,4 +102,4 @@ def page(*, stderr: bool = False) -> Iterator["Page"]:
 def print_json(document: Any) -> None:
     from evalrun.reports.json_report import dump_json
 
-    sys.stdout.write(dump_json(document))
+    print(dump_json(document))

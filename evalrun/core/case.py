@@ -98,6 +98,8 @@ class Case(Model):
             raise ValueError("the case has neither a rubric nor a check, so it could never fail; add one")
         if self.rubric is None and self.thresholds:
             raise ValueError("thresholds need a rubric to score against; add one, or remove the thresholds")
+        if "checks" in self.thresholds:
+            raise ValueError("checks is no criterion; to say how often the checks must pass, use passRate")
         if self.kind == "safety" and self.expected_failure:
             raise ValueError("a safety case cannot have expectedFailure; mend the agent, or retire the case")
         return self

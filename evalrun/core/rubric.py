@@ -72,6 +72,8 @@ class RubricSettings(Model):
                 raise ValueError("each criterion needs a name of its own")
             if OVERALL in keys:
                 raise ValueError("overall is always scored; do not list it as a criterion")
+            if "checks" in keys:
+                raise ValueError("checks is the name of the checks' pass rate; give the criterion another")
         if self.scale[0] >= self.scale[1]:
             raise ValueError("scale must go from low to high, such as [0, 10]")
         if isinstance(self.overall, dict):

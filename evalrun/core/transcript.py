@@ -14,8 +14,9 @@ class Usage(Record):
 
     calls: int = 0  # every attempt
     retries: int = 0
-    input_tokens: int = 0  # cached ones included
+    input_tokens: int = 0  # with those read from and written to a cache
     cached_tokens: int = 0
+    cache_write_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None  # US dollars; None when unknown
     model: str = ""
@@ -23,6 +24,7 @@ class Usage(Record):
     def add_tokens(self, other: "Usage") -> None:
         self.input_tokens += other.input_tokens
         self.cached_tokens += other.cached_tokens
+        self.cache_write_tokens += other.cache_write_tokens
         self.output_tokens += other.output_tokens
         self.model = other.model or self.model
 

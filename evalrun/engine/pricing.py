@@ -24,7 +24,12 @@ def cost_of(usage: Usage, endpoint: ModelEndpoint) -> float | None:
         return None
     from genai_prices import Usage as Tokens
 
-    tokens = Tokens(input_tokens=usage.input_tokens, cache_read_tokens=cached, output_tokens=usage.output_tokens)
+    tokens = Tokens(
+        input_tokens=usage.input_tokens,
+        cache_read_tokens=cached,
+        cache_write_tokens=min(usage.cache_write_tokens, usage.input_tokens - cached),
+        output_tokens=usage.output_tokens,
+    )
     return float(listed.calc_price(tokens)["total_price"])
 
 

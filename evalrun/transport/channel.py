@@ -25,6 +25,8 @@ from evalrun.transport.reply import Reply
 from evalrun.transport.window import Ticket
 
 T = TypeVar("T")
+# Whether a passing fault is tried again: always, never, or where the function says that it is safe.
+Retry = bool | Callable[[CallError], bool]
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 0.25, 8.0
 # A 429 says "later", not "broken", so it gets this many times the usual retries.
@@ -79,7 +81,7 @@ class Channel:
         cookies: httpx.Cookies | None = None,
         accept: Callable[[Reply], bool] | None = None,
         finished: Callable[[bytes], bool] | None = None,
-        retry: bool = True,
+        retry: Retry = True,
     ) -> T:
         """Sends `body` as JSON (None: no body) and returns what `parse` makes of the reply.
 
@@ -110,17 +112,23 @@ class Channel:
         return await self.call(attempt, usage, retry=retry, tokens=len(content) // BYTES_PER_TOKEN)
 
     async def call(
-        self, attempt: Callable[[], Awaitable[T]], usage: Usage, *, retry: bool = True, tokens: int = 0
+        self, attempt: Callable[[], Awaitable[T]], usage: Usage, *, retry: Retry = True, tokens: int = 0
     ) -> T:
         """Runs any attempt, over HTTP or not, with this endpoint's pacing, deadline and retries."""
+
+        def worth_retrying(error: BaseException) -> bool:
+            return isinstance(error, CallError) and error.retryable and (retry(error) if callable(retry) else retry)
+
         try:
             try:
                 # Most calls succeed at once, and need not pay for setting up tenacity.
                 result = await self._paced(attempt, usage, tokens, again=False)
             except CallError as error:
-                if not (retry and error.retryable):
+                if not worth_retrying(error):
                     raise
-                result = await self._retried(error, lambda: self._paced(attempt, usage, tokens, again=True))
+                result = await self._retried(
+                    error, worth_retrying, lambda: self._paced(attempt, usage, tokens, again=True)
+                )
         except CallError as error:
             self._stop_if_hopeless(error)
             raise
@@ -135,13 +143,15 @@ class Channel:
         for transport in self._transports.values():
             await transport.aclose()
 
-    async def _retried(self, first: CallError, again: Callable[[], Awaitable[T]]) -> T:
+    async def _retried(
+        self, first: CallError, worth_retrying: Callable[[BaseException], bool], again: Callable[[], Awaitable[T]]
+    ) -> T:
         def exhausted(state: tenacity.RetryCallState) -> bool:
             allowed = self._endpoint.retries * (THROTTLED_RETRIES if _status(_error_of(state)) == 429 else 1)
             return state.attempt_number > allowed
 
         retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(lambda error: isinstance(error, CallError) and error.retryable),
+            retry=tenacity.retry_if_exception(worth_retrying),
             stop=exhausted,
             wait=lambda state: _backoff(_error_of(state), state.attempt_number),
             reraise=True,

@@ -17,8 +17,9 @@ from evalrun.transport.reply import Reply, parse_json
 
 LONGEST_WAIT = 60.0
 _RETRIED_STATUSES = {408, 409, 425, 429}
-_NO_QUOTA = re.compile(
+NO_QUOTA = re.compile(
     r"insufficient_quota|credit_balance_exhausted|spend_limit_(?:exceeded|reached)|usage_limit_exceeded"
+    r"|reached your specified (?:workspace )?API usage limits|credit balance is too low"
 )
 _SECONDS_PER = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
@@ -36,7 +37,7 @@ class StatusError(CallError):
 
     def __init__(self, who: str, reply: Reply, redactor: Redactor):
         self.reply = reply
-        self.out_of_quota = reply.status == 402 or bool(_NO_QUOTA.search(reply.text))
+        self.out_of_quota = reply.status == 402 or bool(NO_QUOTA.search(reply.text))
         advice = reply.headers.get("x-should-retry")
         transient = reply.status in _RETRIED_STATUSES or (reply.status >= 500 and reply.status != 501)
         retryable = not self.out_of_quota and (advice == "true" or (transient and advice != "false"))
