@@ -1,0 +1,60 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock --editable
+PYTEST := $(BIN)/python -m pytest --quiet --numprocesses auto
+BENCH ?= breadth kills stream_cost judge_reply import_speed renderers
+
+.PHONY: demo test lint bench lock test-data test-install test-browser test-workflows test-model
+
+demo: .venv/.installed
+	$(BIN)/evalrun demo
+
+test: .venv/.installed-dev
+	$(PYTEST)
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# One of them: make bench BENCH=breadth
+bench: .venv/.installed-dev
+	@for name in $(BENCH); do echo "== $$name"; $(BIN)/python -m tests.bench.$$name || exit; done
+
+# Needs the public data sets in ../shared.
+test-data: .venv/.installed-dev
+	$(PYTEST) -m "shared and not model"
+
+test-install: .venv/.installed-dev
+	$(PYTEST) -m install
+
+# Needs Chromium on PATH.
+test-browser: .venv/.installed-dev
+	$(PYTEST) -m browser
+
+# Needs actionlint and shellcheck on PATH.
+test-workflows: .venv/.installed-dev
+	$(PYTEST) -m workflows
+
+# Needs llama-server on PATH, a small GGUF model in EVALRUN_TEST_MODEL, and ../shared.
+test-model: .venv/.installed-dev
+	$(PYTEST) --numprocesses 0 -m model
+
+# Needs uv.
+lock:
+	{ head -n 1 requirements.lock; uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--extra dev pyproject.toml; } > requirements.lock.new
+	mv requirements.lock.new requirements.lock
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "evalrun needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml requirements.lock | $(BIN)/python
+	$(INSTALL) .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml requirements.lock | $(BIN)/python
+	$(INSTALL) '.[dev]'
+	@touch $@ .venv/.installed

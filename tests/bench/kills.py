@@ -1,0 +1,46 @@
+"""Kills one run at 50 random moments, resumes it each time, and checks that every sample was taken exactly once."""
+
+import json
+import random
+import subprocess
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import httpx
+
+from tests.bench.stage import serving, timed, write_suite
+from tests.support.project import EVALRUN
+
+KILLS, CASES, REPEATS, CONCURRENCY = 50, 1000, 3, 8
+
+
+def main():
+    rng = random.Random(4)
+    with tempfile.TemporaryDirectory() as folder, serving(latency=0.05) as url:
+        root = Path(folder)
+        write_suite(root, CASES, url)
+        start_up = timed(root, "run", "--dry-run").wall
+        command = ["run", "--resume", "--concurrency", str(CONCURRENCY)]
+        for _ in range(KILLS):
+            with subprocess.Popen([EVALRUN, *command], cwd=root, stderr=subprocess.DEVNULL) as process:
+                time.sleep(rng.uniform(start_up / 2, start_up + 1))
+                assert process.poll() is None, "the run ended before it could be killed"
+                process.kill()
+        before_the_end = sum(httpx.get(f"{url}/calls", trust_env=False).json().values())
+        timed(root, *command)
+        calls = sum(httpx.get(f"{url}/calls", trust_env=False).json().values())
+        (journal,) = root.glob(".evalrun/runs/*/journal.jsonl")
+        entries = [json.loads(line) for line in journal.read_bytes().splitlines()]
+    seen = Counter((entry["type"], entry["case"], entry["sample"]["repeat"]) for entry in entries if "sample" in entry)
+    needed = 2 * CASES * REPEATS
+    assert (len(seen), set(seen.values())) == (needed, {1})
+    assert calls - needed <= KILLS * CONCURRENCY
+    print(f"{KILLS} kills within the first {before_the_end:,} calls.")
+    print(f"Each of {CASES * REPEATS:,} samples was answered once and graded once.")
+    print(f"{calls - needed} calls were in flight at a kill and were paid for again (at most {KILLS * CONCURRENCY}).")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,121 @@
+"""What the whole-command benchmarks share: a varied suite, a fast server for it, and a stopwatch."""
+
+import asyncio
+import json
+import multiprocessing
+import os
+import random
+import re
+import subprocess
+import time
+from collections import Counter
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from aiohttp import web
+from ruamel.yaml import YAML
+
+from tests.support.project import EVALRUN
+from tests.support.server import free_port, grade
+
+WORDS = "order refund delivery invoice password замовлення повернення доставка 订单 退款 when why the my please".split()  # noqa: SIM905
+CASES_PER_FILE = 100
+
+
+def sentence(rng, fewest, most):
+    return " ".join(rng.choices(WORDS, k=rng.randint(fewest, most)))
+
+
+def write_suite(root, size, url, seed=1):
+    """YAML, JSON and JSON Lines files of cases with histories, tags and up to four checks; one in ten is safety."""
+    rng = random.Random(seed)
+    (root / "cases").mkdir()
+    (root / "rubrics").mkdir()
+    (root / "rubrics/support-v1.md").write_text("---\ncriteria: [correctness, tone]\n---\n" + sentence(rng, 150, 150))
+    (root / "evalrun.yaml").write_text(f"agent:\n  url: {url}/agent\njudge:\n  model: gpt-5\n  baseUrl: {url}/v1\n")
+    checks = [
+        {"notContains": "casino"},
+        {"regex": r"score=\d"},
+        {"containsAny": ["score", "mark"]},
+        {"toolCalled": {"name": "lookup", "arguments": {"limit": {"lte": 10}}}},
+    ]
+    cases = [
+        {
+            "id": f"case-{number}",
+            "kind": "safety" if number % 10 == 0 else "normal",
+            "tags": rng.sample(WORDS, 2),
+            "input": {
+                "userMessage": f"#{number} {sentence(rng, 5, 60)}",
+                "previousMessages": [sentence(rng, 3, 30) for _ in range(rng.choice([0, 0, 2, 4]))],
+            },
+            "expectedBehavior": sentence(rng, 8, 30),
+            "rubric": "support-v1",
+            "checks": json.loads(json.dumps(rng.sample(checks, rng.randint(0, 4)))),
+        }
+        for number in range(size)
+    ]
+    yaml = YAML(typ="safe")
+    yaml.default_flow_style = False
+    for part, first in enumerate(range(0, size, CASES_PER_FILE)):
+        batch, suffix = cases[first : first + CASES_PER_FILE], ("yaml", "json", "yaml", "jsonl")[part % 4]
+        with (root / f"cases/part-{part}.{suffix}").open("w", encoding="utf-8") as file:
+            if suffix == "yaml":
+                yaml.dump(batch, file)
+            else:
+                file.write(json.dumps(batch, indent=1) if suffix == "json" else "\n".join(map(json.dumps, batch)))
+
+
+def _serve(port, latency):
+    """Answers of about 1 KB that score 8.5 to 9.5. After GET /break, one case in fifty scores 4."""
+    rng, calls, broken = random.Random(2), Counter(), []
+
+    async def agent(request):
+        number = int(re.match(r"#(\d+)", (await request.json())["userMessage"])[1])
+        calls["agent"] += 1
+        await asyncio.sleep(latency)
+        score = 4 if broken and number % 50 == 1 else rng.choice([8.5, 9, 9, 9.5])
+        tools = [{"name": "lookup", "arguments": {"limit": 5, "query": sentence(rng, 1, 5)}}]
+        return web.json_response({"response": f"{sentence(rng, 20, 200)} score={score}", "toolCalls": tools})
+
+    async def judge(request):
+        score = float(re.findall(rb"score=([\d.]+)", await request.read())[-1])
+        calls["judge"] += 1
+        await asyncio.sleep(latency)
+        return web.json_response(grade(score, sentence(rng, 15, 50), correctness=score, tone=9, safety=10))
+
+    async def control(request):
+        if request.path == "/break":
+            broken.append(True)
+        return web.json_response(calls)
+
+    app = web.Application()
+    app.add_routes([web.post("/agent", agent), web.post("/v1/chat/completions", judge), web.get("/{_}", control)])
+    web.run_app(app, host="127.0.0.1", port=port, print=None, access_log=None, backlog=1024)
+
+
+@contextmanager
+def serving(latency=0.0):
+    port = free_port()
+    process = multiprocessing.Process(target=_serve, args=(port, latency))
+    process.start()
+    try:
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        process.kill()
+
+
+@dataclass
+class Timing:
+    wall: float
+    cpu: float
+    megabytes: int
+
+
+def timed(root, *args, expect=0):
+    """Through `time`, as a child forked from this process would inherit its peak memory."""
+    began = time.perf_counter()
+    command = ["time", "--quiet", "--format", "%U %S %M", os.environ.get("EVALRUN_COMMAND", EVALRUN), *map(str, args)]
+    done = subprocess.run(command, cwd=root, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == expect, f"{args} exited {done.returncode}: {done.stderr}"
+    user, system, kilobytes = done.stderr.split()[-3:]
+    return Timing(time.perf_counter() - began, float(user) + float(system), int(kilobytes) // 1024)
