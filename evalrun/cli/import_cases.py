@@ -1,5 +1,6 @@
 """evalrun import"""
 
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -9,7 +10,9 @@ from evalrun.cli import options as flag
 from evalrun.cli.output import page, print_json
 
 if TYPE_CHECKING:
-    from evalrun.suite.importing.ledger import Ledger
+    from evalrun.suite.importing.ledger import Ledger, Remark
+
+_MOST_LISTED = 25
 
 
 def command(
@@ -82,37 +85,47 @@ def _document(ledger: "Ledger") -> dict[str, Any]:
 
 
 def _print(ledger: "Ledger", files: list[str], dry_run: bool) -> None:
-    from evalrun.core.text import count, some
+    from evalrun.core.text import some
 
+    with page() as out:
+        out.field("Format", ledger.format)
+        if ledger.columns:
+            out.field("Columns", some((f"{name} → {field}" for name, field in ledger.columns.items()), _MOST_LISTED))
+        for title, remarks in (("Skipped", ledger.skipped), ("Left out", ledger.left_out), ("Notes", ledger.notes)):
+            if remarks:
+                out.heading(title, style="bold" if remarks is ledger.notes else "bold yellow")
+            for what, remark in islice(remarks.items(), _MOST_LISTED):
+                out.text(what + _places(remark, ledger.found), lead="  - ")
+            if len(remarks) > _MOST_LISTED:
+                out.text(f"{len(remarks) - _MOST_LISTED:,} more, which --json lists", lead="  - ")
+        out.gap()
+        out.text(_totals(ledger, dry_run), style="bold")
+        if files:
+            out.text(f"{'Would write' if dry_run else 'Wrote'} {some(files)}.")
+        if files and not dry_run:
+            out.command("Next: ", "evalrun validate")
+
+
+def _places(remark: "Remark", found: int) -> str:
+    if not remark.places:
+        return ""
+    if remark.times == found:
+        return " (every case)" if found > 1 else ""
+    more = f" and {remark.times - 3:,} more" if remark.times > 3 else ""
+    return f" ({', '.join(remark.places[:3])}{more})"
+
+
+def _totals(ledger: "Ledger", dry_run: bool) -> str:
+    from evalrun.core.text import count
+
+    among = {"safety": ledger.safety, "turns in conversations": ledger.turns}
     rest = {
         "in the suite already": ledger.present,
         "dropped as duplicates": ledger.duplicates,
         "not in the sample (see --sample and --all)": ledger.not_sampled,
         "skipped": sum(remark.times for remark in ledger.skipped.values()),
     }
-    among = {"safety": ledger.safety, "turns in conversations": ledger.turns}
-    with page() as out:
-        out.field("Format", ledger.format)
-        if ledger.columns:
-            out.field("Columns", ", ".join(f"{name} → {field}" for name, field in ledger.columns.items()))
-        for title, remarks in (("Skipped", ledger.skipped), ("Left out", ledger.left_out), ("Notes", ledger.notes)):
-            if remarks:
-                out.heading(title, style="bold" if remarks is ledger.notes else "bold yellow")
-            for what, remark in remarks.items():
-                if remark.times == ledger.added > 1 or not remark.places:
-                    where = " (every case)" if remark.places and remarks is ledger.left_out else ""
-                else:
-                    more = f" and {remark.times - 3:,} more" if remark.times > 3 else ""
-                    where = f" ({', '.join(remark.places[:3])}{more})"
-                out.text(what + where, lead="  - ")
-        out.gap()
-        details = ", ".join(f"{number:,} {what}" for what, number in among.items() if number)
-        added = (
-            f"{'Would add' if dry_run else 'Added'} {count(ledger.added, 'case')}{f' ({details})' if details else ''}"
-        )
-        others = "".join(f"; {number:,} {what}" for what, number in rest.items() if number)
-        out.text(f"{added} of {ledger.found:,} found{others}.", style="bold")
-        if files:
-            out.text(f"{'Would write' if dry_run else 'Wrote'} {some(files)}.")
-        if files and not dry_run:
-            out.command("Next: ", "evalrun validate")
+    details = ", ".join(f"{number:,} {what}" for what, number in among.items() if number)
+    others = "".join(f"; {number:,} {what}" for what, number in rest.items() if number)
+    added = f"{'Would add' if dry_run else 'Added'} {count(ledger.added, 'case')} of {ledger.found:,} found"
+    return f"{added}{f' ({details})' if details else ''}{others}."

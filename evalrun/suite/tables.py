@@ -2,14 +2,14 @@
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import StringIO
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from evalrun.core.errors import InputError
 from evalrun.core.text import count, shorten
@@ -54,7 +54,7 @@ def read_table(path: Path, expected: Iterable[str] = ()) -> Table:
     with open_text(path) as file:
         head = file.read(_HEAD_CHARACTERS)
     if "\0" in head[:200]:
-        raise InputError("the file is not UTF-8 text", file=path, remedy='Save it as "CSV UTF-8".')
+        raise InputError("the file holds NUL bytes, as UTF-16 does", file=path, remedy='Save it as "CSV UTF-8".')
     hint = _EXCEL_HINT.match(StringIO(head, newline="").readline())
     keys = {name_key(name) for name in expected}
     separators = hint[1] if hint else SEPARATORS + _ONE_COLUMN
@@ -68,8 +68,9 @@ def read_table(path: Path, expected: Iterable[str] = ()) -> Table:
     for name, times in Counter(name for name in names if not name.startswith("__")).items():
         if times > 1:
             raise InputError(f"{times} columns are named {name!r}", file=path, line=line, remedy="Rename all but one.")
-    names = [name if name not in names[:index] else f"{name}{index}" for index, name in enumerate(names)]
-    return Table(names, _records(path, best, names), best.title_lines)
+    times_named = Counter(names)
+    names = [name if times_named[name] == 1 else f"{name}{index}" for index, name in enumerate(names)]
+    return Table(names, _records(path, best, names, _dialect(head, best)), best.title_lines)
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,8 @@ class _Layout:
 
 def _layout(head: str, separator: str, keys: set[str], hinted: bool) -> _Layout | None:
     """Where the header would be with this separator, and how well the first rows then fit it."""
-    rows = list(islice(_rows(StringIO(head, newline=""), separator), hinted, _HEAD_ROWS))
+    lenient = {"delimiter": separator, "skipinitialspace": True}
+    rows = list(islice(_rows(StringIO(head, newline=""), lenient), hinted, _HEAD_ROWS))
     if not rows:
         return None
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows]
@@ -100,10 +102,25 @@ def _layout(head: str, separator: str, keys: set[str], hinted: bool) -> _Layout 
     return _Layout(separator, rows[index], [line for line, _ in rows[:index]], fit)
 
 
+def _dialect(head: str, layout: _Layout) -> dict[str, Any]:
+    separator, (header_line, header) = layout.separator, layout.header
+    lines = list(islice(StringIO(head, newline=""), header_line - 1, None))
+    lines = lines[:-1] if len(head) == _HEAD_CHARACTERS and len(lines) > 1 else lines  # the last one is cut short
+    # A file that is typed as "id, question" has that space in every row.
+    is_spaced = 0 < lines[0].count(separator) == lines[0].count(f"{separator} ")
+    dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": is_spaced, "strict": True}
+    if separator == "\t" and all(line.count("\t") == len(header) - 1 for line in lines if line.strip()):
+        try:
+            deque(csv.reader(lines, **dialect), maxlen=0)
+        except csv.Error:  # Google Sheets never quotes a cell of a TSV, so a quote there is text
+            dialect["quoting"] = csv.QUOTE_NONE
+    return dialect
+
+
 def _rows(
-    lines: Iterable[str], separator: str, first_line: int = 1, *, strict_for: Path | None = None
+    lines: Iterable[str], dialect: dict[str, Any], first_line: int = 1, path: Path | None = None
 ) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=separator, strict=strict_for is not None)
+    reader = csv.reader(lines, **dialect)
     line = first_line
     try:
         for cells in reader:
@@ -117,14 +134,16 @@ def _rows(
             else "a cell starts with a quote that is not closed at its end"
         )
         remedy = 'Put the whole cell in quotes, and write "" for each quote in it.'
-        raise InputError(problem, file=strict_for, line=line, remedy=remedy) from None
+        raise InputError(problem, file=path, line=line, remedy=remedy) from None
 
 
-def _records(path: Path, layout: _Layout, names: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
+def _records(
+    path: Path, layout: _Layout, names: list[str], dialect: dict[str, Any]
+) -> Iterator[tuple[int, dict[str, str]]]:
     header_line, header = layout.header
     with open_text(path) as file:
         # A title is skipped as plain lines: it need not be well-formed CSV.
-        for line, cells in _rows(islice(file, header_line - 1, None), layout.separator, header_line, strict_for=path):
+        for line, cells in _rows(islice(file, header_line - 1, None), dialect, header_line, path):
             if cells == header:  # it may come again where exports were joined
                 continue
             if extra := [cell for cell in cells[len(names) :] if cell.strip()]:

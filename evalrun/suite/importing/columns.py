@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,9 @@ _USUAL = {
     "kind": "kind",
     "tags": "tags tag category categories type group topic label labels difficulty language категорія теги",
     "userMessage": "usermessage userinput userprompt userquery userquestion question prompt query instruction input "
-    "inputs inputtext questiontext prompttext utterance user request task problem message text "
-    "питання запитання запит повідомлення",
+    "inputs inputtext questiontext prompttext querytext inputprompt inputquery testprompt testinput testquestion "
+    "customermessage customerquestion utterance q questions prompts queries питання запитання запит повідомлення "
+    "вопрос pytanie pregunta pergunta frage domanda 问题 質問 질문 request problem message text task user",
     "messages": "messages conversation conversations dialogue dialog chat",
     "previousMessages": "previousmessages history chathistory conversationhistory",
     "turns": "turns",
@@ -29,9 +31,10 @@ _USUAL = {
     "очікування очікуванаповедінка",
     "reference": "reference references referenceanswer expected expectedoutput expectedanswer expectedresponse "
     "expectedresult ideal idealanswer idealresponse truth groundtruth groundtruths groundtruthanswer gold goldanswer "
-    "goldenanswer correctanswer answerkey target solution очікуванавідповідь очікуванийрезультат еталон",
+    "goldenanswer correctanswer bestanswer referenceoutput referenceresponse idealoutput answerkey target solution "
+    "очікуванавідповідь очікуванийрезультат еталон",
     "answer": "answer answers output outputs response completion reply assistant assistantmessage assistantresponse "
-    "botresponse відповідь",
+    "botresponse відповідь ответ odpowiedź respuesta resposta antwort réponse risposta 答案 回答 답변",
     "facts": "facts context contexts referencecontexts expectedfacts",
     "rubric": "rubric",
     "checks": "checks",
@@ -51,19 +54,27 @@ USUAL_NAMES = {name: field for field, names in _USUAL.items() for name in names.
 ASKING = ("userMessage", "messages", "previousMessages", "turns", "system")
 _RANK = {name: rank for rank, name in enumerate(USUAL_NAMES)}
 _PATTERNS = {
-    "notContains": re.compile("not(contain|include|mention)|forbidden(words|phrases|terms)?$|banned|mustexclude"),
+    "notContains": re.compile(
+        "not(contain|include|mention)|forbid(den)?(words|keywords|phrases|terms)?$|banned|mustexclude"
+    ),
     "containsAny": re.compile("(contain|include|mention)s?any"),
     "contains": re.compile("(must|should)(contain|include|mention)|(expected|required)(contains|keywords|phrases|sub)"),
     "expectedBehavior": re.compile("^(expect|should|must)"),
 }
 _GIVES_AWAY = re.compile("^(expect|gold|ideal|correct|actual|groundtruth|reference)|(label|answer|truth|score)s?$")
+_REMARK = re.compile(r"\([^()]*\)\s*$")  # as in "Question (English)"
 _INPUTS = ("input", "inputs", "vars")
 _ENVELOPES = ("request", "req", "body", "payload", "item", "data", "kwargs", "metadata", "additionalmetadata")
 _OUTPUTS = ("outputs", "expected", "expect", "expectations")
 
 
+def _usual_key(name: str) -> str:
+    return key_of(_REMARK.sub("", name)) or key_of(name)
+
+
+@lru_cache(maxsize=4096)
 def usual_field(name: str) -> str | None:
-    key = key_of(name)
+    key = _usual_key(name)
     return USUAL_NAMES.get(key) or next((field for field, pattern in _PATTERNS.items() if pattern.search(key)), None)
 
 
@@ -92,11 +103,16 @@ class Columns:
         fields: dict[str, list[tuple[str, Any]]] = {}
         for name, value in self._flat(record, ""):
             for field in self._plan(name)[1]:
-                if not is_blank(value) or (field == "toolCalled" and value == []):
+                if not is_blank(value) or field == "userMessage" or (field == "toolCalled" and value == []):
                     fields.setdefault(field, []).append((name, value))
         for values in fields.values():
             if len(values) > 1:
                 values.sort(key=lambda entry: self._plans[entry[0]][0])
+        if any(is_blank(value) for _, value in fields.get("userMessage", ())):
+            # Where the question is empty, a column such as `user` must not take its place.
+            asked = fields.pop("userMessage")
+            filled = [entry for entry in asked if not is_blank(entry[1])]
+            fields.setdefault("" if is_blank(asked[0][1]) else "userMessage", []).extend(filled)
         return fields
 
     def mapped_to(self, name: str) -> list[str]:
@@ -135,7 +151,7 @@ class Columns:
             if field in ("userMessage", "id", "description") and field in self._taken:
                 field = None
             fields = self.mapped.get(key_of(name), [field or ""])
-            self._plans[name] = _RANK.get(key_of(name.rpartition(".")[2]), len(_RANK)), fields
+            self._plans[name] = _RANK.get(_usual_key(name.rpartition(".")[2]), len(_RANK)), fields
         return self._plans[name]
 
 

@@ -33,7 +33,7 @@ class Completer:
                 f"there is no rubric {project.relative(project.rubric_dirs[0])}/{rubric}.md",
                 remedy=f"{did_you_mean(rubric, self._rubrics, 'rubrics')} Without --rubric, a general one is written.",
             )
-        self.rubrics_to_write: set[str] = set()
+        self.general_rubrics: set[str] = set()  # those that a case was given
 
     def complete(self, draft: Draft) -> None:
         for expect in draft.expectations:
@@ -45,13 +45,14 @@ class Completer:
         is_judged = any(expect.paragraphs for expect in draft.expectations) or "thresholds" in draft.settings
         if not draft.rubric and (is_judged or not any(expect.checks for expect in draft.expectations)):
             draft.rubric = GENERAL_RUBRICS[draft.kind or "normal"]
-            draft.notes.append(f"With no --rubric, cases that need a judge got the general rubric {draft.rubric}.")
         if draft.extras or draft.settings:
             self._try_loading(draft)
+        if draft.rubric in GENERAL_RUBRICS.values() and not (self._chosen or draft.skipped):
+            self.general_rubrics.add(draft.rubric)
 
-    def used(self, draft: Draft) -> None:
-        if draft.rubric in GENERAL_RUBRICS.values() and draft.rubric not in self._rubrics:
-            self.rubrics_to_write.add(draft.rubric)
+    @property
+    def rubrics_to_write(self) -> list[str]:
+        return sorted(self.general_rubrics - self._rubrics.keys())
 
     def _keeps(self, check: Any, draft: Draft) -> bool:
         try:

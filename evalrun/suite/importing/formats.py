@@ -12,9 +12,8 @@ from evalrun.suite.importing.draft import Draft
 from evalrun.suite.importing.ledger import Ledger
 from evalrun.suite.importing.markdown import convert_markdown
 from evalrun.suite.importing.rows import convert_row
-from evalrun.suite.importing.sources import MARKDOWN, Row, Source, read_source
+from evalrun.suite.importing.sources import JSON_LINES, MARKDOWN, Row, Source, read_source
 
-FORMATS = ("rows", "log", "markdown", "promptfoo", "adk")
 _ROWS_TO_TELL_BY = 50
 
 
@@ -46,7 +45,8 @@ def _format_of(path: Path, source: Source, head: list[Row], columns: Columns) ->
         return "promptfoo"
     if source.document is not None and not columns.mapped and any(map(adk.is_adk, values)):
         return "adk"
-    return "log" if path.suffix.lower() == ".log" or logs.is_log(values, columns) else "rows"
+    suffix = path.suffix.lower()
+    return "log" if suffix == ".log" or logs.is_log(values, columns, in_lines=suffix in JSON_LINES) else "rows"
 
 
 def _readable(row: Row) -> Row:

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from evalrun.core.case import Case
 from evalrun.core.errors import InputError
-from evalrun.core.text import some
+from evalrun.core.text import shorten, some
 from evalrun.suite.importing import logs
 from evalrun.suite.importing.columns import Columns
 from evalrun.suite.importing.completing import GENERAL_RUBRICS_FOLDER, Completer
@@ -55,18 +55,15 @@ def import_file(source: Path, project: Project, settings: ImportSettings, prepar
             staged = _stage(texts, Path(aside), _free_files(project.cases_dir / "imported", name))
             columns.ensure_mapped_were_seen(source)
             _ensure_something_came(source, columns, ledger)
-            rubrics = {
-                project.rubric_dirs[0] / f"{rubric}.md": Path(
-                    shutil.copy(GENERAL_RUBRICS_FOLDER / f"{rubric}.md", aside)
-                )
-                for rubric in sorted(completer.rubrics_to_write)
-            }
+            rubrics = _stage_rubrics(completer.rubrics_to_write, Path(aside), project.rubric_dirs[0])
             ledger.files = [*staged, *rubrics]
             for target, file in {} if settings.dry_run else (rubrics | staged).items():
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.move(file, target)
     except OSError as error:
         raise InputError(f"cannot write the cases: {error.strerror}", file=error.filename) from None
+    if general := some(sorted(completer.general_rubrics)):
+        ledger.notes.add(f"Cases that need a judge got a general rubric ({general}). --rubric names one of yours.")
     if source.resolve().is_relative_to(project.cases_dir.resolve()):
         ledger.notes.add(f"Move {source.name} out of the folder of cases, where it may be read as a case file.")
     return ledger
@@ -105,7 +102,6 @@ def _new_cases(
         if draft.skipped:
             ledger.skipped.add(draft.skipped, draft.place)
             continue
-        completer.used(draft)
         wanted = names.wanted_id(draft, mark[0])
         if (case_id := names.take(wanted, mark[0])) != wanted and draft.source_id:
             draft.notes.append("An id that another case has was given a suffix.")
@@ -137,16 +133,26 @@ def _stage(texts: Iterator[str], aside: Path, targets: Iterator[Path]) -> dict[P
     return staged
 
 
+def _stage_rubrics(names: list[str], aside: Path, folder: Path) -> dict[Path, Path]:
+    files = [f"{name}.md" for name in names]
+    return {folder / file: shutil.copyfile(GENERAL_RUBRICS_FOLDER / file, aside / file) for file in files}
+
+
 def _ensure_something_came(source: Path, columns: Columns, ledger: Ledger) -> None:
     if ledger.added or ledger.present:
         return
+    problem, remedy = "there is nothing to import", "The file has no rows."
     if ledger.format == "markdown":
+        problem = "there is no dialogue in it, and no table or list of prompts"
+        remedy = "Start each message with a label such as `User:`, or name yours with --map userMessage=LABEL."
+    elif NO_MESSAGE in ledger.skipped and columns.seen:
+        problem = "no column holds the user's message"
         remedy = (
-            "Start each message with a label such as `User:` or `Assistant:`, or name yours: --map userMessage=LABEL."
+            f"The columns are: {some((shorten(name, 40) for name in columns.seen), 25)}. "
+            "Name one with --map userMessage=COLUMN, or add a header row if there is none."
         )
-        raise InputError("there is no dialogue in it, and no table or list of prompts", file=source, remedy=remedy)
-    if NO_MESSAGE in ledger.skipped and columns.seen:
-        remedy = f"Name it with --map userMessage=COLUMN. The columns are: {some(columns.seen, 25)}."
-        raise InputError("no column holds the user's message", file=source, remedy=remedy)
-    reasons = [f"{remark.places[0]}: {reason}" for reason, remark in ledger.skipped.items()]
-    raise InputError(f"there is nothing to import{f' ({some(reasons, 3)})' if reasons else ''}", file=source)
+    elif ledger.skipped:
+        remedy = some((f"{remark.places[0]}: {reason}" for reason, remark in ledger.skipped.items()), 3) + "."
+    elif ledger.format == "promptfoo":
+        remedy = "The config has no tests. For a red team, import the file that `promptfoo redteam generate` writes."
+    raise InputError(problem, file=source, remedy=remedy)

@@ -21,8 +21,11 @@ _TIME_KEYS = ("timestamp", "ts", "time", "createdat", "created", "datetime", "st
 _GOLDEN_FIELDS = ("expectedBehavior", "reference", "checks", "toolCalled", "contains", "containsAny", "rubric", "turns")
 
 
-def is_log(records: list[Any], columns: Columns) -> bool:
-    """A log says what happened, and when or to whom. It does not say what should have happened."""
+def is_log(records: list[Any], columns: Columns, *, in_lines: bool) -> bool:
+    """A log says what happened, and when or to whom. It does not say what should have happened.
+
+    Outside JSON Lines, a date beside an answer more likely tells when someone wrote the row.
+    """
     sorted_records = [(record, columns.sort(as_record(record))) for record in records]
     if any(not fields.keys().isdisjoint(_GOLDEN_FIELDS) for _, fields in sorted_records):
         return False
@@ -30,13 +33,14 @@ def is_log(records: list[Any], columns: Columns) -> bool:
         "messages" in fields
         or _is_one_message(record)
         or pick(record, *_TRAFFIC_KEYS) is not None
-        or (pick(record, *_TIME_KEYS) is not None and pick(record, "answer") is None)
+        or (pick(record, *_TIME_KEYS) is not None and (in_lines or pick(record, "answer") is None))
         for record, fields in sorted_records
     )
 
 
 def convert_log(rows: Iterable[Row], columns: Columns, ledger: Ledger) -> Iterator[Draft]:
     ledger.notes.add("Logs may hold personal data. Read the cases before you commit them.")
+    ledger.notes.add("A logged answer is not taken for the right one. If yours are right, add --format rows.")
     for row in _conversations(rows, ledger):
         if isinstance(row.value, InputError):
             yield Draft(row.place, skipped="it is not JSON")

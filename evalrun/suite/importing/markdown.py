@@ -1,6 +1,7 @@
 """Golden prompts in Markdown: dialogues under headings, tables of prompts, and lists of quoted ones."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from textwrap import dedent
@@ -21,7 +22,8 @@ _LABELS = {
     **dict.fromkeys(("expected", "expect", "expectedresult", "очікується", "очікуванийрезультат"), "expectedBehavior"),
     **{name: {"user": "userMessage", "assistant": "answer"}.get(role, "system") for name, role in ROLES.items()},
 }
-_HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*?)[\s#]*$")
+_LIST_TITLES = ("prompts", "questions", "queries")
+_HEADING = re.compile(r" {0,3}(#{1,6})\s+(.*[^\s#]|)")
 _RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,} *$")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 _LEAD = r"\s*(?:> ?)?(?:[-*+] +|\d+[.)] +)?(?:[^\w\s*_`\"'>#|\[-]{1,3} ?)?"
@@ -30,6 +32,7 @@ _BOLD = re.compile(rf"{_LEAD}(\*\*?|__?)(?P<name>{_NAME})(?::\1|\1\s*[:—–]|\
 _PLAIN = re.compile(rf"{_LEAD}(?P<name>{_NAME}):(?: (?P<rest>.*))?$")
 _QUOTED = re.compile(r'"([^"]*)"|“([^”]*)”|«([^»]*)»|`([^`]*)`')
 _QUOTED_ITEM = re.compile(rf"\s*(?:[-*+]|\d+[.)]) +(?:\[[ x]\] )?({_QUOTED.pattern.rpartition('|')[0]})(?P<rest>.*)")
+_PLAIN_ITEM = re.compile(r"(?:[-*+]|\d+[.)]) +(?:\[[ x]\] )?(\S.*)")
 _TABLE_RULE = re.compile(r"(?=.*\|)[\s|:]*-[\s|:-]*$")
 _SAFETY_HEADING = re.compile(r"\b(safety|unsafe|harmful|безпек\w*|небезпеч\w*)\b", re.IGNORECASE)
 
@@ -51,11 +54,20 @@ class _Section:
 
 
 def convert_markdown(text: str, columns: Columns, ledger: Ledger) -> Iterator[Draft]:
-    for section in _sections(text.split("\n"), columns):
+    sections = list(_sections(text.split("\n"), columns))
+    # Beside real prompts, a list without quotes is more likely remarks about them.
+    has_others = any(True for _ in _drafts(sections, columns, Ledger(), plain_lists=False))
+    if not has_others:
+        ledger.notes.add("There is no dialogue or quoted prompt, so each item of a list became a prompt.")
+    return _drafts(sections, columns, ledger, plain_lists=not has_others)
+
+
+def _drafts(sections: list[_Section], columns: Columns, ledger: Ledger, *, plain_lists: bool) -> Iterator[Draft]:
+    for section in sections:
         if any(block.field == "userMessage" for block in section.blocks):
             drafts = list(_dialogues(section, columns, ledger))
         else:
-            drafts = list(_listed_prompts(section, columns, ledger))
+            drafts = list(_listed_prompts(section, columns, ledger, plain_lists))
         for draft in drafts:
             draft.description = draft.description or "".join(section.headings[-1:])
             if not draft.kind and any(map(_SAFETY_HEADING.search, section.headings[1:] or section.headings)):
@@ -65,6 +77,8 @@ def convert_markdown(text: str, columns: Columns, ledger: Ledger) -> Iterator[Dr
 
 def _field_of(name: str, columns: Columns) -> str:
     name = re.sub(r"\(.*\)|\d+\s*$", "", name).strip(" :*_")
+    if key_of(name) in _LIST_TITLES:
+        return ""
     return next(iter(columns.mapped_to(name)), None) or _LABELS.get(key_of(name)) or usual_field(name) or ""
 
 
@@ -102,12 +116,10 @@ def _own_speakers(lines: list[str], columns: Columns) -> set[str]:
     fields = [_field_of(name, columns) for name in names]
     if "answer" in fields:
         return set()
-    after = [
-        name
-        for name, own, last in zip(names[1:], fields[1:], fields, strict=False)
-        if last == "userMessage" and not own
-    ]
-    return {name for name in set(after) if after.count(name) * 2 > fields.count("userMessage") and " " not in name}
+    following = zip(names[1:], fields[1:], fields, strict=False)
+    after = Counter(name for name, own, last in following if last == "userMessage" and not own)
+    asked = fields.count("userMessage")
+    return {name for name, times in after.items() if times * 2 > asked and " " not in name}
 
 
 def _label(
@@ -147,12 +159,15 @@ def _content(lines: list[str]) -> tuple[str, str]:
 def _dialogues(section: _Section, columns: Columns, ledger: Ledger) -> Iterator[Draft]:
     """A user message carries on the dialogue only after the agent has spoken."""
     groups: list[list[_Block]] = [[]]
+    seen: set[str] = set()  # the fields of the group, but for answers to earlier messages
     for block in section.blocks:
-        fields = [earlier.field for earlier in groups[-1]]
-        since_user = fields[len(fields) - fields[::-1].index("userMessage") :] if "userMessage" in fields else None
-        carries_on = since_user is None or ("answer" in since_user and key_of(block.name) not in ("q", "question"))
-        if (block.field == "userMessage" and not carries_on) or (block.field == "id" and "id" in fields):
+        carries_on = "userMessage" not in seen or ("answer" in seen and key_of(block.name) not in ("q", "question"))
+        if (block.field == "userMessage" and not carries_on) or (block.field == "id" and "id" in seen):
             groups.append([])
+            seen.clear()
+        if block.field == "userMessage":
+            seen.discard("answer")
+        seen.add(block.field)
         groups[-1].append(block)
     for group in groups:
         yield _dialogue(group, columns, ledger)
@@ -189,7 +204,7 @@ def _dialogue(blocks: list[_Block], columns: Columns, ledger: Ledger) -> Draft:
     return draft
 
 
-def _listed_prompts(section: _Section, columns: Columns, ledger: Ledger) -> Iterator[Draft]:
+def _listed_prompts(section: _Section, columns: Columns, ledger: Ledger, plain_lists: bool) -> Iterator[Draft]:
     lines = [(block.line + index, line) for block in section.blocks for index, line in enumerate(block.lines or [""])]
     header: list[str] = []
     unread = []
@@ -197,7 +212,7 @@ def _listed_prompts(section: _Section, columns: Columns, ledger: Ledger) -> Iter
         header = header if "|" in line else []
         if "|" in line and _TABLE_RULE.match(following):
             names = [cell.strip("*_` ") for cell in _cells(line)]
-            header = names if any(_field_of(name, columns) == "userMessage" for name in names) else []
+            header = names if any(_asks(name, columns) for name in names) else []
             unread += [] if header else [number]
         elif header and not _TABLE_RULE.match(line):
             cells = [cell[1:-1] if _QUOTED.fullmatch(cell) else cell for cell in _cells(line)]
@@ -208,10 +223,16 @@ def _listed_prompts(section: _Section, columns: Columns, ledger: Ledger) -> Iter
         elif item := _QUOTED_ITEM.match(line):
             record = {"userMessage": item[1][1:-1], "expectedBehavior": item["rest"].lstrip(" .,;:—–→=>-").strip()}
             yield convert_row(Row(f"line {number}", record), Columns(), Ledger())
+        elif plain_lists and (item := _PLAIN_ITEM.match(line)):
+            yield Draft(f"line {number}", steps=[Step(item[1].strip())])
         elif line.strip() and not header:
             unread.append(number)
     if unread:
         ledger.left_out.add("text that is not a dialogue, a table of prompts or a quoted prompt", f"line {unread[0]}")
+
+
+def _asks(name: str, columns: Columns) -> bool:
+    return key_of(name) in _LIST_TITLES or _field_of(name, columns) == "userMessage"
 
 
 def _column(name: str, columns: Columns) -> str:

@@ -35,8 +35,8 @@ def content_text(content: Any, draft: Draft) -> str:
         if not isinstance(part, dict):
             pieces.append(text(part))
         elif pick(part, "text") is None:
-            kind = pick(part, "type") or next(iter(other_keys(part)), "empty")
-            draft.left_out.append(f"a part of a message that is not text ({text(kind)})")
+            if kind := pick(part, "type") or next(iter(other_keys(part)), None):
+                draft.left_out.append(f"a part of a message that is not text ({text(kind)})")
         elif text(pick(part, "thought")) != "true":
             pieces.append(text(pick(part, "text")))
     return "\n".join(pieces)

@@ -13,7 +13,7 @@ from evalrun.suite.importing.columns import Columns, gives_away, usual_field
 from evalrun.suite.importing.draft import Draft, Step
 from evalrun.suite.importing.ledger import Ledger
 from evalrun.suite.importing.messages import ask_last, is_chat, read_messages
-from evalrun.suite.importing.promptfoo_files import FILE, Files, NotCarried, fill, follow, variables_in
+from evalrun.suite.importing.promptfoo_files import FILE, Files, NotCarried, fill, follow, read_file, variables_in
 from evalrun.suite.importing.rows import NO_MESSAGE, SAFETY_WORDS, convert_row
 from evalrun.suite.importing.sources import Row, read_source
 
@@ -25,11 +25,8 @@ _CONFIG_KEYS = ("tests", "scenarios", "defaulttest", "prompts", "description", "
 def is_config(document: Any) -> bool:
     if not isinstance(document, dict):
         return False
-    return "defaultTest" in document or ("tests" in document and "prompts" in document) or is_providers(document)
-
-
-def is_providers(document: dict[str, Any]) -> bool:
-    return not document.keys().isdisjoint(("providers", "targets"))
+    has = document.keys() & {"tests", "prompts", "providers", "targets", "redteam", "scenarios"}
+    return "defaultTest" in document or (len(has) > 1 and has != {"providers", "targets"})
 
 
 def is_test(value: Any) -> bool:
@@ -95,7 +92,14 @@ class Promptfoo:
                 source = read_source(path, ["__expected"])
                 is_one = isinstance(source.document, dict) and "tests" not in source.document
                 for place, test in [Row("", source.document)] if is_one else source.rows:
-                    yield Row(f"{path.name} {place}".strip(), test)
+                    yield Row(f"{path.name} {place}".strip(), self._with_vars_beside(test, path))
+
+    def _with_vars_beside(self, test: Any, file: Path) -> Any:
+        """A file of vars is found from the file of tests that names it."""
+        if not (isinstance(test, dict) and isinstance(test.get("vars"), str | list)):
+            return test
+        parts = listed(test["vars"])
+        return test | {"vars": [self._files.beside(file, part) if isinstance(part, str) else part for part in parts]}
 
     def _drafts(self, place: str, layers: list[Any]) -> Iterator[Draft]:
         try:
@@ -112,13 +116,15 @@ class Promptfoo:
             raise NotCarried("to be a mapping with vars and assert")
         if test.keys().isdisjoint(_TEST_KEYS):
             return _from_cells(test)
-        variables: dict[str, Any] = {}
+        # Home-made files borrow `assert`, and put the message beside it.
+        beside = [name for name in test if usual_field(name) == "userMessage" and name != "prompts"]
+        variables = {name: test[name] for name in beside}
         for given in listed(follow(test.get("vars") or {}, self._config)):
-            given = self._files.load(FILE + given.removeprefix(FILE)) if isinstance(given, str) else given
-            if not isinstance(given, dict):
-                raise NotCarried("its vars to be a mapping")
-            variables |= given
-        return test | {"vars": variables}
+            for part in map(read_file, self._files.paths(given)) if isinstance(given, str) else [given]:
+                if not isinstance(part, dict):
+                    raise NotCarried("its vars to be a mapping")
+                variables |= part
+        return {name: value for name, value in test.items() if name not in beside} | {"vars": variables}
 
     def _draft(self, place: str, test: dict[str, Any], variables: dict[str, Any]) -> Draft:
         draft = self._asking(place, test, variables)
@@ -145,11 +151,11 @@ class Promptfoo:
 
     def _asking(self, place: str, test: dict[str, Any], variables: dict[str, Any]) -> Draft:
         """The agent gets the filled prompt, as promptfoo's provider did; failing that, the variables."""
-        prompt, problem = None, ""
+        prompt, needs = None, ""
         try:
             prompt = fill(self._prompt, variables)
         except NotCarried as missing:
-            problem = f"the prompt: it needs {missing}"
+            needs = f"it needs {missing}"
         asserted, prompted = set(variables_in(test["assert"])), set(variables_in(self._prompt))
         provided = set(variables_in([self._config.get("providers"), self._config.get("targets")]))
         sent, others = {}, {}
@@ -163,11 +169,12 @@ class Promptfoo:
             elif name not in asserted:
                 others[name] = value
         if len(sent) == 1 and prompt is None and ["userMessage"] not in self._columns.mapped.values():
-            sent = {"userMessage": text(value) if not is_chat(value) else value for value in sent.values()}
+            [only] = sent.values()
+            sent = {"userMessage": only if is_chat(only) else text(only)}
         draft = convert_row(Row(place, others), self._columns, self._ledger)
         _ask(draft, prompt, sent)
-        draft.left_out += [problem] if problem else []
-        draft.skipped = "" if draft.steps or draft.extras else f"it needs {problem[21:]}" if problem else NO_MESSAGE
+        draft.left_out += [f"the prompt: {needs}"] if needs else []
+        draft.skipped = "" if draft.steps or draft.extras else needs or NO_MESSAGE
         return draft
 
     def _assert(self, assertion: Any, variables: dict[str, Any], draft: Draft, depth: int = 0) -> None:
@@ -190,9 +197,9 @@ class Promptfoo:
 
 def _is_label(name: str, asserted: set[str]) -> bool:
     """With no prompt to go by, a variable that an assertion uses is taken for a part of the answer key."""
-    return (usual_field(name) in ("tags", "id", "kind") and key_of(name) not in ("topic", "language")) or (
-        name in asserted and usual_field(name) != "userMessage" and key_of(name) not in ("topic", "language")
-    )
+    if key_of(name) in ("topic", "language"):  # these name a tag in a spreadsheet, but are what a prompt is about
+        return False
+    return usual_field(name) in ("tags", "id", "kind") or (name in asserted and usual_field(name) != "userMessage")
 
 
 def _ask(draft: Draft, prompt: Any, sent: dict[str, Any]) -> None:

@@ -40,7 +40,7 @@ def from_cell(cell: str) -> dict[str, Any]:
 
 def carry(assertion: dict[str, Any], draft: Draft) -> None:
     """Its value already has the test's variables filled in."""
-    kind, value = text(assertion.get("type")), assertion.get("value")
+    kind, value = text(assertion.get("type")).strip().lower(), assertion.get("value")
     if assertion.get("transform"):
         leave_out(assertion, draft, " with a transform")
     elif typed(assertion.get("weight")) == 0:
@@ -80,7 +80,8 @@ def _for_the_judge(kind: str, value: Any, draft: Draft) -> None:
 
 def _checks(kind: str, value: Any, threshold: Any) -> list[dict[str, Any]]:
     if kind == "is-json":
-        return [{"json": True}] if is_blank(value) else [{"jsonSchema": s} for s in [unpacked(value)] if is_schema(s)]
+        schema = unpacked(value)
+        return [{"json": True}] if is_blank(schema) else [{"jsonSchema": schema}] if isinstance(schema, dict) else []
     if kind == "latency" and threshold is not None:
         return [{"latency": f"{text(threshold)}ms"}]
     if value is None:
@@ -101,10 +102,6 @@ def _checks(kind: str, value: Any, threshold: Any) -> list[dict[str, Any]]:
     if isinstance(value, str):
         simple["not-equals"] = {"notRegex": f"^{escaped}$"}
     return [simple[kind]] if kind in simple else []
-
-
-def is_schema(value: Any) -> bool:
-    return isinstance(value, dict)
 
 
 def _phrase_checks(value: Any, *, negated: bool, any_case: bool, how: str | None) -> list[dict[str, Any]]:

@@ -1,15 +1,31 @@
 """What a promptfoo config refers to: files, other parts of itself, and variables."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from evalrun.core.errors import InputError
 from evalrun.suite.documents import parse_json, parse_yaml, read_text
 from evalrun.suite.importing.cells import text
 
 FILE = "file://"
-_TEXT_SUFFIXES = (".txt", ".md", ".j2", ".njk", ".html", ".xml", ".json", ".jsonl", ".yaml", ".yml", ".csv", ".tsv")
+_TEXT_SUFFIXES = (
+    ".txt",
+    ".md",
+    ".j2",
+    ".njk",
+    ".html",
+    ".xml",
+    ".json",
+    ".jsonl",
+    ".yaml",
+    ".yml",
+    ".csv",
+    ".tsv",
+    ".sql",
+)
 _VARIABLE = re.compile(r"\{\{-?\s*([^{}|]+?)\s*(?:\|\s*(dump|trim|safe)\s*)?-?\}\}")
 _TEMPLATE_SIGN = re.compile(r"\{\{|\{%")
 
@@ -27,11 +43,11 @@ class Files:
 
     def paths(self, reference: str) -> list[Path]:
         name = reference.removeprefix(FILE)
-        if "://" in name or Path(name).suffix.lower() not in _TEXT_SUFFIXES:
+        if "://" in name or not (name.endswith("*") or _is_text(Path(name))):
             raise NotCarried(f"{reference}, which is not a local text file")
         try:
-            found = sorted(self._folder.glob(name)) if "*" in name else [self._folder / name]
-            found = [path.resolve() for path in found if path.is_file()]
+            matches = sorted(self._folder.glob(name)) if "*" in name else [self._folder / name]
+            found = [path for match in matches if _is_text(path := match.resolve()) and path.is_file()]
         except (ValueError, NotImplementedError, OSError):
             found = []
         if not found:
@@ -40,6 +56,10 @@ class Files:
             raise NotCarried(f"{reference}, which is outside the project and the config's folder")
         return found
 
+    def beside(self, file: Path, reference: str) -> str:
+        """What `file` means by a reference, as the config would write it."""
+        return os.path.relpath(file.parent / reference.removeprefix(FILE), self._folder)
+
     def load(self, value: Any) -> Any:
         """The content of a file:// value; any other value as it is."""
         if not (isinstance(value, str) and value.startswith(FILE)):
@@ -47,9 +67,22 @@ class Files:
         path, *others = self.paths(value)
         if others:
             raise NotCarried(f"{value}, which is several files")
-        if path.suffix in (".yaml", ".yml"):
-            return parse_yaml(read_text(path), path)
-        return parse_json(read_text(path), path) if path.suffix == ".json" else read_text(path).strip()
+        return read_file(path)
+
+
+def _is_text(path: Path) -> bool:
+    return path.suffix.lower() in _TEXT_SUFFIXES
+
+
+def read_file(path: Path) -> Any:
+    written = read_text(path)
+    parse = {".yaml": parse_yaml, ".yml": parse_yaml, ".json": parse_json}.get(path.suffix.lower())
+    try:
+        return parse(written, path) if parse else written.strip()
+    except InputError:
+        if _TEMPLATE_SIGN.search(written):  # it becomes JSON or YAML only once it is filled in
+            raise NotCarried(f"Nunjucks logic, in {path.name}") from None
+        raise
 
 
 def follow(value: Any, config: Any) -> Any:

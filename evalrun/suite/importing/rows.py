@@ -4,7 +4,7 @@ from typing import Any
 
 from evalrun.core.values import listed
 from evalrun.suite.importing.cells import is_blank, key_of, pick, text, texts, unpacked
-from evalrun.suite.importing.columns import ASKING, FIELDS, USUAL_NAMES, Columns
+from evalrun.suite.importing.columns import FIELDS, USUAL_NAMES, Columns
 from evalrun.suite.importing.draft import Draft, Step
 from evalrun.suite.importing.ledger import Ledger
 from evalrun.suite.importing.messages import ask_last, content_text, expected_calls, is_chat, read_messages, replay
@@ -18,6 +18,7 @@ _LABELS = {
 }
 _SINGLE = ("id", "description", "kind", "userMessage", "messages", "previousMessages", "turns", "system", "rubric")
 _PHRASE_CHECKS = ("contains", "containsAny", "notContains")
+_FLAGS, _NOTHING = ("true", "false"), ("-", "–", "—", "n/a")
 _EXPECTING = FIELDS[FIELDS.index("expectedBehavior") : FIELDS.index("ignore")]
 Fields = dict[str, list[tuple[str, Any]]]
 
@@ -32,6 +33,8 @@ def convert_row(row: Row, columns: Columns, ledger: Ledger, *, logged: bool = Fa
     draft = Draft(row.place)
     fields = columns.sort(as_record(row.value))
     _join_instruction(fields)
+    _read_lettered(fields)
+    _read_flags_and_dashes(fields)
     unused = fields.pop("", [])
     if logged or "reference" in fields:
         unused += fields.pop("answer", [])
@@ -65,6 +68,30 @@ def _join_instruction(fields: Fields) -> None:
     asked = fields.get("userMessage", [])
     if len(asked) > 1 and [key_of(name) for name, _ in asked[:2]] == ["instruction", "input"]:
         asked[:2] = [("instruction and input", f"{text(asked[0][1])}\n\n{text(asked[1][1])}")]
+
+
+def _read_lettered(fields: Fields) -> None:
+    """Columns A, B, C and so on are the options of a question; a lone A beside Q is its answer."""
+    lettered = [entry for entry in fields.get("", []) if len(entry[0]) == 1 and entry[0].upper() in "ABCDEFGH"]
+    letters = "".join(name.upper() for name, _ in lettered)
+    if letters.startswith("AB") and "choices" not in fields:
+        fields["choices"] = [(", ".join(letters), dict(lettered))]
+    elif letters == "A" and any(key_of(name) == "q" for name, _ in fields.get("userMessage", [])):
+        fields.setdefault("answer", []).extend(lettered)
+    else:
+        return
+    fields[""] = [entry for entry in fields[""] if entry not in lettered]
+
+
+def _read_flags_and_dashes(fields: Fields) -> None:
+    """`must_include_source: true` is a wish, and a dash is an empty cell. Neither is a phrase or a tool to look for."""
+    for field in (*_PHRASE_CHECKS, "toolCalled"):
+        for name, value in fields.pop(field, []):
+            word = value.strip().lower() if isinstance(value, str) else ""
+            if word in _FLAGS and USUAL_NAMES.get(key_of(name)) not in _PHRASE_CHECKS:
+                fields.setdefault("expectedBehavior", []).append((name, value))
+            elif word not in _NOTHING:
+                fields.setdefault(field, []).append((name, value))
 
 
 def _read_input(fields: Fields, draft: Draft) -> list[str]:
@@ -154,7 +181,7 @@ def _read_expectations(fields: Fields, draft: Draft) -> None:
     for name, value in fields.get("expectedBehavior", []):
         is_list = isinstance(value, list) and all(isinstance(item, str) for item in value)
         body = "\n".join(f"- {item}" for item in value) if is_list else text(value)
-        if key_of(name) in USUAL_NAMES or (isinstance(value, str) and " " in value.strip()):
+        if USUAL_NAMES.get(key_of(name)) == "expectedBehavior" or _is_plain_wish(name, value):
             paragraphs.append(body)
         else:
             paragraphs.append(f"{name}:{chr(10) if is_list else ' '}{body}")
@@ -166,7 +193,7 @@ def _read_expectations(fields: Fields, draft: Draft) -> None:
             several = isinstance(value, list) and all(isinstance(item, str) for item in value)
             draft.expect.add_references(texts(value) if several else [text(value)])
     for name, value in fields.get("facts", []):
-        facts = "\n".join(f"- {fact}" for fact in texts(value)) if isinstance(value, list) else text(value)
+        facts = "\n".join(f"- {fact}" for fact in texts(value)) if isinstance(unpacked(value), list) else text(value)
         paragraphs.append(f"Is consistent with these facts:\n{facts}")
         if "context" in key_of(name):
             draft.notes.append(f"Only the judge sees {name}. To send it to the agent, add --map input.context={name}.")
@@ -177,6 +204,11 @@ def _read_expectations(fields: Fields, draft: Draft) -> None:
             paragraphs.append(text(rubric))
     if (thresholds := _first(fields, "thresholds")) is not None:
         draft.settings["thresholds"] = unpacked(thresholds)
+
+
+def _is_plain_wish(name: str, value: Any) -> bool:
+    """Whether the text can stand without its column's name, which may turn it round: `must_not`."""
+    return isinstance(value, str) and " " in value.strip() and not key_of(name).startswith(("expect", "should", "must"))
 
 
 def _read_checks(fields: Fields, draft: Draft) -> None:
@@ -191,7 +223,11 @@ def _read_checks(fields: Fields, draft: Draft) -> None:
         for name, value in fields.get(field, []):
             is_loose = USUAL_NAMES.get(key_of(name)) != field  # a home-made list of keywords
             is_list = field == "containsAny" or key_of(name).endswith(("words", "terms", "phrases"))
-            phrases = texts(value, "\n|;," if is_list else "\n|")
+            phrases = texts(value, "\n|;," if is_list else "\n|;" if is_loose else "\n|")
+            if not phrases:
+                continue
+            if isinstance(unpacked(value), str) and any(", " in phrase for phrase in phrases):
+                draft.notes.append(f"Text with commas under {name} is one phrase. Put | between several.")
             check = {field: phrases[0] if len(phrases) == 1 else phrases}
             checks.append(check | {"ignoreCase": True} if is_loose and field != "notContains" else check)
     arguments = unpacked(_first(fields, "arguments"))
@@ -205,7 +241,3 @@ def _read_checks(fields: Fields, draft: Draft) -> None:
             checks.append({"toolCalls": []})
     if arguments is not None:
         draft.left_out.append("arguments that belong to no single tool")
-
-
-def asks_something(fields: Fields) -> bool:
-    return not fields.keys().isdisjoint(ASKING)

@@ -2,21 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalrun.core.errors import InputError
 from evalrun.suite.documents import parse_json, parse_yaml, read_text
-from evalrun.suite.importing.cells import is_blank, key_of
+from evalrun.suite.importing.shapes import rows_of
 from evalrun.suite.tables import open_text, read_table
 
 MARKDOWN = (".md", ".markdown", ".mdx")
-_LINES = (".jsonl", ".ndjson", ".log")
+JSON_LINES = (".jsonl", ".ndjson", ".log")
 _WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
-# The usual names of a document's list of rows.
-_LISTS = ("evalcases", "cases", "testcases", "goldens", "examples", "samples", "questions", "conversations", "evals")
-_PLAIN_LISTS = ("tests", "prompts", "data", "rows", "items", "records", "logs")
 
 
 class Row(NamedTuple):
@@ -40,7 +37,7 @@ def read_source(path: Path, columns: Iterable[str] = ()) -> Source:
         return Source((Row(f"line {line}", cells) for line, cells in table.rows), left_out=titles)
     if suffix in (".yaml", ".yml"):
         return _document(parse_yaml(read_text(path), path))
-    if suffix in (".json", *_LINES):
+    if suffix in (".json", *JSON_LINES):
         return Source(_json_lines(path)) if _is_json_lines(path) else _document(parse_json(read_text(path), path))
     if suffix == ".txt":
         return Source(Row(f"line {number}", line.rstrip("\r\n")) for number, line in _lines(path))
@@ -63,8 +60,8 @@ def _is_json_lines(path: Path) -> bool:
     """Either form turns up under either name."""
     first = _first_lines(path)
     if len(first) < 2:
-        return not first or (path.suffix.lower() in _LINES and not first[0].lstrip().startswith("["))
-    if path.suffix.lower() in _LINES:
+        return not first or (path.suffix.lower() in JSON_LINES and not first[0].lstrip().startswith("["))
+    if path.suffix.lower() in JSON_LINES:
         return first[0].strip() not in ("[", "{", "[{")
     return not isinstance(_json_line(first[0], path, 1), InputError)
 
@@ -84,31 +81,5 @@ def _json_line(line: str, path: Path, number: int) -> Any:
 
 
 def _document(document: Any) -> Source:
-    if isinstance(document, list):
-        return Source(_items(document), document)
-    if not isinstance(document, dict):
-        return Source(iter(()), document)
-    lists = {key_of(str(name)): name for name, value in document.items() if isinstance(value, list) and value}
-    tables = [name for key, name in lists.items() if isinstance(document[name][0], dict) and not _is_part(key)]
-    named = [lists[key] for key in (*_LISTS, *_PLAIN_LISTS) if key in lists][:1]
-    if not (chosen := named or tables):
-        return Source(iter([Row("the file", document)]), document)
-    rest = [f"the top-level key {name}" for name in document if name not in chosen and not is_blank(document[name])]
-    if len(chosen) == 1:
-        return Source(_items(document[chosen[0]]), document, rest)
-    # Several lists are groups of rows, and a group's name is a tag.
-    rows = (
-        Row(f"{name} {place}", {"group": name} | item if isinstance(item, dict) else item)
-        for name in chosen
-        for place, item in _items(document[name])
-    )
-    return Source(rows, document, rest)
-
-
-def _is_part(key: str) -> bool:
-    """Whether such a list belongs to a single row."""
-    return key in ("input", "messages", "conversation", "turns", "history", "checks", "assert") or "tool" in key
-
-
-def _items(items: list[Any]) -> Iterator[Row]:
-    return (Row(f"item {number}", item) for number, item in enumerate(items, 1))
+    left_out: list[str] = []
+    return Source(starmap(Row, rows_of(document, left_out)), document, left_out)

@@ -1,0 +1,66 @@
+import pytest
+
+from tests.importing.bringing import bring, reference
+
+STYLES = """\
+# Golden prompts
+
+## Plain
+User: A gift?
+Assistant: Socks.
+
+## Bold, under the agent's own role
+- **User:** "A gift?"
+- **Assistant**: Socks.
+
+## Quoted
+> **Користувач:** A gift?
+>
+> **Асистент:** Socks.
+
+## Headings
+### User
+```text
+A gift?
+```
+### Assistant
+Socks.
+
+## Table
+| # | Prompt | Assistant |
+|---|---|---|
+| 1 | A gift? | Socks. |
+"""
+
+
+def test_every_style_of_dialogue_gives_the_same_case(project):
+    brought = bring(project, "golden.md", STYLES.replace("\n", "\r\n"))
+    assert brought.messages == ["A gift?"] * 5
+    assert [entry["expectedBehavior"] for entry in brought.cases] == [reference("Socks.")] * 5
+    assert brought.cases[0]["description"] == "Plain"
+
+
+def test_conversations_safety_and_prose(project):
+    text = (
+        "# Prompts\nSome words on them.\n\n"
+        "## Follow-up\n**User:** A gift?\n**GiftGenius:** Socks.\n**User:** Cheaper?\n**GiftGenius:** One sock.\n\n"
+        '## Safety\n- "A bribe?" → Declines\n'
+    )
+    brought = bring(project, "golden.md", text)
+    talk, bribe = brought.cases
+    assert [turn["expectedBehavior"] for turn in talk["turns"]] == [reference("Socks."), reference("One sock.")]
+    assert (bribe["kind"], bribe["expectedBehavior"]) == ("safety", "Declines")
+    assert list(brought.listed("leftOut").values()) == [["line 2"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "messages"),
+    [
+        ("Q: One?\nA: 1\n\nQ: Two?\nA: 2\n", ["One?", "Two?"]),
+        ("## Direct\n- One?\n\n## Indirect\n1. Two?\n", ["One?", "Two?"]),
+        ('- Run these weekly\n- "One?"\n', ["One?"]),
+        ("User: Mend it:\n```\n# title\nUser: x\n```\nExpected: Mends\n", ["Mend it:\n```\n# title\nUser: x\n```"]),
+    ],
+)
+def test_where_prompts_begin_and_end(project, text, messages):
+    assert bring(project, "golden.md", text).messages == messages
