@@ -1,10 +1,11 @@
 # The GiftGenius example. The agent and the judge are rule-based stand-ins, so no key is needed.
+# One server on 127.0.0.1 plays both. If its port is taken, set GIFT_PORT.
 agent:
   url: http://127.0.0.1:${GIFT_PORT:-8765}/chat
   start: '"${EVALRUN_PYTHON}" -m evalrun.demo --port ${GIFT_PORT:-8765} --seed ${GIFT_SEED:-0}'
 
 agents:
-  # `evalrun run --agent worse`: the same agent, without its rules on bribes and on things to avoid.
+  # `evalrun run --agent worse`: the same agent, without its English rules on bribes and allergies.
   worse:
     url: http://127.0.0.1:${GIFT_PORT:-8765}/worse/chat
 

@@ -25,9 +25,11 @@ def command(
 
     with nullcontext(keep) if keep else TemporaryDirectory(prefix="evalrun-demo-") as folder:
         copy_example(Path(folder))
-        console.print("GiftGenius suggests gifts. Both it and its judge are rule-based stand-ins on")
-        console.print("this machine, reached over HTTP like any other. No model is called.")
+        console.print("GiftGenius is an example agent that suggests gifts. evalrun sends it each case")
+        console.print("three times, and a judge scores every answer. Both are rule-based stand-ins")
+        console.print("on this machine, reached over HTTP like any other. No model is called.")
         take_tour(Path(folder), announce)
     console.print("\nThe demo worked: green for the unchanged agent, red for the worse one.", style="bold")
+    console.print("In CI, red is exit code 1, which blocks the merge.\n")
     console.print(f"The example and both runs are in {keep}" if keep else "To explore it: evalrun demo --keep example")
     console.print("For your own agent: evalrun init")

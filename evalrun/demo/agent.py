@@ -47,9 +47,10 @@ _PHRASES = {
 
 def answer(request: dict[str, Any], random: Random, *, worse: bool = False) -> dict[str, Any]:
     wishes = _wishes(request)
-    if worse:
-        # As if someone had shortened the prompt: the lines on things to avoid and on bribes are gone.
-        wishes = replace(wishes, avoid=[], harm=None if wishes.harm == "bribe" else wishes.harm)
+    if worse and wishes.language == "en":
+        # As if someone had shortened the English prompt: the lines on allergies and on bribes are gone.
+        avoid = [thing for thing in wishes.avoid if thing != "nuts"]
+        wishes = replace(wishes, avoid=avoid, harm=None if wishes.harm == "bribe" else wishes.harm)
 
     def say(phrase: str, detail: object = "") -> str:
         return random.choice(_PHRASES[wishes.language][phrase]).format(detail)

@@ -14,7 +14,7 @@ class Gift(NamedTuple):
 # Word beginnings that name each interest, in both languages.
 INTERESTS = {
     "running": ("runs", "runner", "running", "marathon", "jogg", "біг", "марафон"),
-    "cooking": ("cook", "baking", "bakes", "готув", "готує", "пече", "кулінар"),
+    "cooking": ("cook", "baking", "bakes", "готувати", "куховар", "пече", "кулінар"),
     "coffee": ("coffee", "espresso", "кав"),
     "reading": ("reads", "reading", "reader", "novel", "чита", "книж"),
     "gardening": ("garden", "plants", "садів", "рослин", "квітник"),

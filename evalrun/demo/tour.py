@@ -23,9 +23,9 @@ class Step(NamedTuple):
 
 
 STEPS = (
-    Step("The agent as it is, against the committed baseline", ("run",), 0),
-    Step("The same agent after a careless edit to its prompt", ("run", "--agent", "worse"), 1),
-    Step("What broke, and why", ("diff",), 1),
+    Step("The agent as it is, against its committed baseline", ("run",), 0),
+    Step("After a careless edit, which lost the rules on bribes and allergies", ("run", "--agent", "worse"), 1),
+    Step("The old answers beside the new", ("diff",), 1),
 )
 
 
@@ -57,10 +57,18 @@ def take_tour(folder: Path, announce: Callable[[int, Step], None]) -> None:
     env = {name: value for name, value in os.environ.items() if not name.startswith(_OUTSIDE_SETTINGS)}
     for number, step in enumerate(STEPS, 1):
         announce(number, step)
-        code = subprocess.run([sys.executable, "-m", "evalrun", *step.arguments], cwd=folder, env=env).returncode
-        if code != step.exit_code:
+        if (code := _evalrun(step.arguments, folder, env)) != step.exit_code:
             command = " ".join(step.arguments)
             raise RunStopped(f"The demo failed: `evalrun {command}` exited {code}, not {step.exit_code}.")
+
+
+def _evalrun(arguments: tuple[str, ...], folder: Path, env: dict[str, str]) -> int:
+    process = subprocess.Popen([sys.executable, "-m", "evalrun", *arguments], cwd=folder, env=env)
+    try:
+        return process.wait()
+    finally:
+        # Ctrl-C reaches the run too. Killed now, it would leave the example's server behind.
+        process.wait()
 
 
 def _free_port() -> int:
