@@ -115,8 +115,8 @@ def _length_bias(bias: LengthBias) -> str:
         finding = f"the judge favours long answers {'more' if low > 0 else 'less'} than people do"
     else:
         finding = "no proof that the judge treats long answers otherwise than people do"
-    correlations = f"rank correlation with length {bias.judge:.2f} against {bias.people:.2f}"
-    return f"{finding}: {correlations}, a gap of {bias.gap.value:+.2f}{_interval(bias.gap, '+.2f')}"
+    correlations = f"rank correlation with length {bias.judge:z.2f} against {bias.people:z.2f}"
+    return f"{finding}: {correlations}, a gap of {bias.gap.value:+z.2f}{_interval(bias.gap, '+z.2f')}"
 
 
 def _threshold(fit: ThresholdFit) -> str:

@@ -2,6 +2,7 @@
 
 Each case has three samples and a baseline, with answers of 120 words. "Opens" runs from the start of navigation in a
 new page until the first failing case has been drawn with its answers. It is the median of five.
+On a busy machine, go by the CPU time of the page's process.
 """
 
 import sys
@@ -43,14 +44,19 @@ def write(cases, file):
 
 
 def view(browser, file):
-    opens, searches = [], []
+    opens, cpu, searches = [], [], []
     for _ in range(5):
         page = browser.new_page()
+        tools = page.context.new_cdp_session(page)
+        tools.send("Performance.enable")
         page.goto(file.as_uri())
         opens.append(page.evaluate(DRAWN))
+        metrics = tools.send("Performance.getMetrics")["metrics"]
+        cpu.append(next(metric["value"] for metric in metrics if metric["name"] == "ProcessTime"))
         searches.append(page.evaluate(SEARCH))
         page.close()
-    return f"opens in {median(opens) / 1000:.2f} s, first search {median(searches) / 1000:.2f} s"
+    opening = f"opens in {median(opens) / 1000:.2f} s ({median(cpu):.2f} s of CPU)"
+    return f"{opening}, first search {median(searches) / 1000:.2f} s"
 
 
 if __name__ == "__main__":
