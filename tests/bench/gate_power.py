@@ -4,11 +4,12 @@ Each trial draws a suite from recorded reruns (a CSV of system,case,trial,score 
 baseline, applies one change to the agent, and drives evalrun's own planner and gate to a verdict.
 A case's samples are drawn with replacement from its recorded trials.
 
-    python -m tests.bench.gate_power reruns.csv --trials 2000
+    python tests/bench/gate_power.py reruns.csv --trials 2000
 """
 
 import argparse
 import csv
+import gc
 import random
 import sys
 from collections import defaultdict
@@ -22,7 +23,7 @@ from evalrun.core.config.gate import GatePolicy
 from evalrun.core.gate.decision import decide
 from tests.gate.simulation import Source, results, simulate
 
-SET_UPS = {"--repeats 1, baseline of 5": (1, 5), "defaults, baseline of 3": (3, 3)}
+SET_UPS = {"1 repeat, baseline of 5": (1, 5), "defaults, baseline of 3": (3, 3)}
 CHANGES = ("unchanged", "one broken", "three drop by 3", "all drop by 0.3")
 POLICY = GatePolicy()
 
@@ -107,7 +108,10 @@ def cell(outcomes):
 
 
 def row(name, cells):
-    print(f"{name:44}" + "".join(f"{text:>18}" for text in cells), flush=True)
+    print(f"{name:44}", end="")
+    for text in cells:
+        print(f"{text:>18}", end="", flush=True)
+    print()
 
 
 def main():
@@ -116,8 +120,9 @@ def main():
     parser.add_argument("--trials", type=int, default=2000)
     parser.add_argument("--cases", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--only", choices=("changes", "false-alarms"))
+    parser.add_argument("--only", choices=(*SET_UPS, "false-alarms"), help="one part, to spread the work")
     args = parser.parse_args()
+    gc.set_threshold(100_000)  # as the command does
     trials = recorded_trials(args.csv)
     recorded = list(trials.values())
 
@@ -125,11 +130,11 @@ def main():
         rng = random.Random(args.seed)
         return cell(trial(*arguments, rng, **settings) for _ in range(args.trials))
 
-    if args.only != "false-alarms":
-        row("red builds (samples a case)", CHANGES)
-        for name, set_up in SET_UPS.items():
+    row("red builds (samples a case)", CHANGES)
+    for name, set_up in SET_UPS.items():
+        if args.only in (None, name):
             row(name, (repeated(changed_agent, change, recorded, args.cases, *set_up) for change in CHANGES))
-    if args.only != "changes":
+    if args.only in (None, "false-alarms"):
         row("chain of run, save, run, save", [cell(chain(recorded, args.cases, args.trials, random.Random(args.seed)))])
         row("thresholds of 7", [repeated(whole_gate, recorded, args.cases, 3, 3)])
         row(

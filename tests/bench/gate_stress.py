@@ -34,7 +34,6 @@ def trial(noise, set_up, args, rng):
 
 def speed(cases):
     rng = random.Random(1)
-    gc.set_threshold(100_000)  # as the command does
     for name in ("steady", "whole numbers", "normal"):
         agent = [Source(NOISES[name](rng), lambda: True, thresholds={"overall": 1.0}) for _ in range(cases)]
         baseline, run = simulate(agent, 3, max_repeats=3), simulate(agent, 3, max_repeats=3)
@@ -56,6 +55,7 @@ def main():
     parser.add_argument("--broken", action="store_true")
     parser.add_argument("--speed", action="store_true", help="time the gate instead, in CPU seconds")
     args = parser.parse_args()
+    gc.set_threshold(100_000)  # as the command does
     if args.speed:
         return speed(args.cases)
     set_ups = args.set_up or ["3,3,12", "1,5,12", "3,3,3"]

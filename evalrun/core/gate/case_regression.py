@@ -1,12 +1,13 @@
 """One case against the baseline: regressions, suspects and improvements."""
 
 from collections.abc import Iterator
-from math import inf, sqrt
+from math import comb, inf, sqrt
 
-from evalrun.core.gate.comparison import CASE_METRICS, Comparison
+from evalrun.core.gate.comparison import CASE_METRICS, FEWEST_CASES, Comparison
 from evalrun.core.gate.measures import CHECKS, TOP, points, to_own
 from evalrun.core.gate.wording import evidence, how_to_settle, movement, proven_drop, sentence
 from evalrun.core.results import CaseResult
+from evalrun.core.stats.distributions import normal_tail
 from evalrun.core.stats.jumps import chance_of_clean_splits
 from evalrun.core.stats.noise import SuiteNoise, discoveries
 from evalrun.core.stats.series import TOLERANCE, Pair, Series
@@ -18,8 +19,8 @@ CASE_SHARE = 0.8
 EARLY = 0.05
 # A drop is followed up if, were it this many standard errors larger, it would come within this factor of proof.
 BENEFIT_OF_DOUBT, NEAR_MISS = 1.0, 2.0
-# Unproven moves are mentioned from this many standard errors.
-SUSPECT, IMPROVED = 2.0, 3.0
+# Unproven moves are mentioned from this many standard errors, or in a large suite from where chance gives this many.
+SUSPECT, IMPROVED = (2.0, 1.0), (3.0, 0.1)
 
 
 def case_level(comparison: Comparison) -> float:
@@ -34,12 +35,16 @@ def beyond_doubt(comparison: Comparison, metric: str) -> set[str]:
     return set(found) if chance_of_clean_splits(pairs[name] for name in found) <= level else set()
 
 
+def regressed(comparison: Comparison, metric: str) -> set[str]:
+    """The cases whose drop is proven as it stands."""
+    return set(discoveries(comparison.chances(metric), case_level(comparison)))
+
+
 def in_doubt(comparison: Comparison, metric: str, most: int) -> set[str]:
     """The cases whose drop is proven as it stands, or might be with `most` samples."""
-    noise, level = comparison.noise(metric), case_level(comparison)
-    pairs, chances = comparison.pairs(metric), comparison.chances(metric)
-    hopes = {name: _best_hope(pairs[name], most, noise) for name in chances}
-    return {*discoveries(hopes, NEAR_MISS * level), *discoveries(chances, level)}
+    noise, pairs = comparison.noise(metric), comparison.pairs(metric)
+    hopes = {name: _best_hope(pairs[name], most, noise) for name in comparison.chances(metric)}
+    return regressed(comparison, metric).union(discoveries(hopes, NEAR_MISS * case_level(comparison)))
 
 
 def _best_hope(pair: Pair, most: int, noise: SuiteNoise) -> float:
@@ -59,36 +64,46 @@ def _blended_variance(pair: Pair, noise: SuiteNoise) -> float:
     return (pair.squares + 2 * noise.variance) / (pair.freedom + 2)
 
 
-def _stands_out(pair: Pair, noise: SuiteNoise, errors: float) -> bool:
-    return abs(pair.drop) >= errors * sqrt(_blended_variance(pair, noise) * pair.leverage)
+def _stands_out(pair: Pair, noise: SuiteNoise, bar: tuple[float, float], cases: int) -> bool:
+    least, by_chance = bar
+    errors = abs(pair.drop) / max(sqrt(_blended_variance(pair, noise) * pair.leverage), TOLERANCE)
+    return errors >= least and cases * normal_tail(errors) <= by_chance
 
 
-def _is_suspect(pair: Pair, noise: SuiteNoise, case: CaseResult, most: int) -> bool:
-    """Most drops over the limit are plain noise. One that stands out, or outlasts its follow-ups, is not."""
-    apart = pair.new.size >= 3 and max(pair.new.values) < min(pair.old.values)
-    return apart or case.repeats < most <= case.planned or _stands_out(pair, noise, SUSPECT)
+def _is_apart(pair: Pair, cases: int) -> bool:
+    """Every new sample is under every old one, which would seldom happen by chance in this many cases."""
+    old, new = pair.old, pair.new
+    apart = new.size >= 3 and max(new.values) < min(old.values)
+    return apart and (not pair.squares or cases <= comb(old.size + new.size, old.size))
 
 
 def case_findings(comparison: Comparison) -> Iterator[Finding]:
+    most = comparison.run.max_repeats
     for metric in CASE_METRICS:
-        noise = comparison.noise(metric)
-        proven = set(discoveries(comparison.chances(metric), case_level(comparison)))
-        for name, pair in comparison.pairs(metric).items():
+        noise, pairs, depth = comparison.noise(metric), comparison.pairs(metric), comparison.depth(metric)
+        proven, cases = regressed(comparison, metric), len(pairs)
+        for name, pair in pairs.items():
             if abs(pair.drop) <= pair.allowed + TOLERANCE:
                 continue
             case = comparison.entries[name].case
+            # Most drops over the limit are plain noise. One that outlasts follow-ups of its own, or stands out, is not.
+            outlasts = case.repeats < most <= case.planned and (depth < most or cases < FEWEST_CASES)
             if name in proven:
                 yield _regression(case, metric, pair)
-            elif pair.drop > 0 and _is_suspect(pair, noise, case, comparison.run.max_repeats):
-                change = _change(case, metric, pair, trust_steady=False)
-                settle = how_to_settle(pair.old.size, pair.new.size, name)
-                text = f"{sentence(movement(change))}, which could be noise ({evidence(change)}). {settle}"
-                yield Finding("suspect", "warning", text, name, change)
-            elif pair.drop < 0 and _stands_out(pair, noise, IMPROVED):
+            elif pair.drop > 0 and (outlasts or _is_apart(pair, cases) or _stands_out(pair, noise, SUSPECT, cases)):
+                yield _suspect(case, metric, pair, cases)
+            elif pair.drop < 0 and _stands_out(pair, noise, IMPROVED, cases):
                 change = _change(case, metric, pair, trust_steady=not noise.variance)
-                yield Finding(
-                    "improvement", "note", f"{sentence(movement(change))} ({evidence(change)}).", name, change
-                )
+                text = f"{sentence(movement(change))} ({evidence(change)})."
+                yield Finding("improvement", "note", text, name, change)
+
+
+def _suspect(case: CaseResult, metric: str, pair: Pair, cases: int) -> Finding:
+    change = _change(case, metric, pair, trust_steady=False)
+    doubt = f"among {cases:,} cases that could be chance" if cases > 1 else "that could be chance"
+    settle = how_to_settle(pair.old.size, pair.new.size, case.id)
+    text = f"{sentence(movement(change))} ({evidence(change)}), but {doubt}. {settle}"
+    return Finding("suspect", "warning", text, case.id, change)
 
 
 def _regression(case: CaseResult, metric: str, pair: Pair) -> Finding:

@@ -12,6 +12,8 @@ from evalrun.core.stats.noise import SuiteNoise
 from evalrun.core.stats.series import Pair
 
 CASE_METRICS = (OVERALL, SAFETY, CHECKS)
+# The suite as a whole is tested from this many paired cases.
+FEWEST_CASES = 10
 
 
 class Entry(Struct, gc=False):

@@ -3,7 +3,7 @@
 from math import fsum
 
 from evalrun.core.config.gate import GatePolicy
-from evalrun.core.gate.case_regression import beyond_doubt, in_doubt
+from evalrun.core.gate.case_regression import beyond_doubt, in_doubt, regressed
 from evalrun.core.gate.certainty import RedWatch
 from evalrun.core.gate.comparison import CASE_METRICS, Comparison, enter
 from evalrun.core.gate.losses import at_its_worst, within_error_rate
@@ -34,7 +34,7 @@ def plan_follow_ups(run: Results, baseline: Results | None, policy: GatePolicy, 
         rungs = [rung for rung in RUNGS if rung >= 1.5 * depth and batch < LAST_BATCH]
         return min([*rungs, run.max_repeats])
 
-    doubtful, suite_tests = _possible_regressions(comparison) if comparison.seeks_regressions else (set(), [])
+    doubtful, suite_tests = _possible_regressions(comparison, batch) if comparison.seeks_regressions else (set(), [])
     doubtful |= _near_thresholds(comparison)
     wanted = {name: deeper(entries[name].now.planned) for name in doubtful}
     for test in suite_tests:
@@ -79,13 +79,17 @@ def _score_variance(comparison: Comparison) -> float:
     return fsum(scores.squares / (scores.size - 1) for scores in repeated) / len(repeated)
 
 
-def _possible_regressions(comparison: Comparison) -> tuple[set[str], list[SuiteTest]]:
+def _possible_regressions(comparison: Comparison, batch: int) -> tuple[set[str], list[SuiteTest]]:
     """The cases that are in doubt by themselves, and the tests of the whole suite that are."""
     most = comparison.run.max_repeats
     plain = {name for metric in CASE_METRICS for name in beyond_doubt(comparison, metric)}
     cases = {name for metric in CASE_METRICS for name in in_doubt(comparison, metric, most)} - plain
     tests = [test for metric in SUITE_METRICS if (test := suite_test(comparison, metric))]
     if plain or any(test.beyond_doubt for test in tests):
+        return cases, []
+    # A case that is about to be proven is far cheaper to settle than the suite, which can wait a batch.
+    likely = (name for metric in CASE_METRICS for name in regressed(comparison, metric))
+    if batch < LAST_BATCH and any(comparison.entries[name].now.planned < most for name in likely):
         return cases, []
     cases.update(*(test.steady_drops(comparison) for test in tests))
     return cases, [test for test in tests if test.in_doubt]

@@ -24,7 +24,7 @@ def headline(outcome: Outcome, run: Results, cases: list[CaseVerdict], findings:
 
 def _why_red(findings: list[Finding]) -> str:
     red = [finding for finding in findings if finding.level == "red"]
-    reasons = []
+    reasons: list[str] = []
     for rules, noun, verb in (
         (("safety",), "safety case", "failed"),
         (("case-regression",), "case", "regressed"),
@@ -32,7 +32,8 @@ def _why_red(findings: list[Finding]) -> str:
         (("threshold", "safety-threshold"), "normal case", "failed"),
     ):
         if names := sorted({finding.case for finding in red if finding.case and finding.rule in rules}):
-            reasons.append(f"{count(len(names), noun)} {verb} ({some(names, 3)})")
+            # Only the gravest reason names its cases, to keep this to a line or two.
+            reasons.append(f"{count(len(names), noun)} {verb}" + ("" if reasons else f" ({some(names, 3)})"))
     broken = {finding.rule for finding in red}
     return "; ".join(reasons + [reason for rule, reason in _RUN_REASONS.items() if rule in broken])
 

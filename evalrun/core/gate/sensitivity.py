@@ -6,11 +6,10 @@ from statistics import NormalDist, median_low
 
 from evalrun.core.config.gate import GatePolicy
 from evalrun.core.gate.case_regression import case_level
-from evalrun.core.gate.comparison import CASE_METRICS, Comparison, Entry
+from evalrun.core.gate.comparison import CASE_METRICS, FEWEST_CASES, Comparison, Entry
 from evalrun.core.gate.follow_ups import RUNGS
-from evalrun.core.gate.measures import CHECKS, TOP
-from evalrun.core.gate.suite_regression import FEWEST_CASES, suite_level
-from evalrun.core.gate.thresholds import standard_errors_over
+from evalrun.core.gate.measures import CHECKS, TOP, to_common
+from evalrun.core.gate.suite_regression import suite_level
 from evalrun.core.gate.wording import number, percent, run_command
 from evalrun.core.results import OVERALL, SAFETY, Results
 from evalrun.core.stats.noise import SuiteNoise
@@ -109,10 +108,12 @@ def _near_thresholds(comparison: Comparison) -> list[str]:
 def _may_flip(entry: Entry) -> bool:
     if entry.now.checks and entry.now.checks.squares:
         return True
-    for criterion, scores in entry.now.scores.items():
-        if scores.squares and criterion in entry.case.thresholds:
+    for criterion, least in entry.case.thresholds.items():
+        if (scores := entry.now.scores.get(criterion)) and scores.squares:
             # One sample can fail a safety case, and a sample strays further than a mean.
-            reach = 2 * sqrt(scores.size) if entry.safety and criterion == SAFETY else 2
-            if abs(standard_errors_over(entry, criterion, 0.0)) < reach:
+            averaged = 1 if entry.safety and criterion == SAFETY else scores.size
+            if abs(scores.mean - to_common(entry.case, least)) < 2 * sqrt(
+                scores.squares / (scores.size - 1) / averaged
+            ):
                 return True
     return False

@@ -57,7 +57,7 @@ def _judge(pairs: list[Pair], metric: str, limit: float, setting: str, level: fl
     if rise.mean <= before * (limit + TOLERANCE):
         return
     sizes = sum(pair.old.size for pair in pairs), sum(pair.new.size for pair in pairs)
-    interval, steady = (rise.interval(), False) if rise.error else (None, rise.freedom > 0)
+    interval, steady = (rise.interval(), False) if rise.error > TOLERANCE else (None, rise.freedom > 0)
     change = Change(metric, before, before + rise.mean, interval, *sizes, steady)
     show = "{:.3g} s".format if metric == "latency" else "${:.3g}".format
     text = (
@@ -68,5 +68,6 @@ def _judge(pairs: list[Pair], metric: str, limit: float, setting: str, level: fl
     if rise.chance_of_rise <= level and (rise.freedom or metric == "cost"):
         yield Finding(metric, "red", f"{text} and noise ({evidence(change)}).", change=change)
     else:
-        text = f"{text}, which could be noise ({evidence(change)}). To settle it, take more samples: {run_command(12)}."
+        settle = f"To settle it, take more samples: {run_command(12)}."
+        text = f"{text} ({evidence(change)}), but that could be chance. {settle}"
         yield Finding(f"{metric}-suspect", "warning", text, change=change)

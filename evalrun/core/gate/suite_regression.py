@@ -1,23 +1,23 @@
 """The whole suite against the baseline."""
 
 from collections.abc import Collection, Iterator, Sequence
-from math import inf
+from math import fsum, inf
 from typing import NamedTuple
 
 from evalrun.core.gate.case_regression import CASE_SHARE, EARLY
-from evalrun.core.gate.comparison import Comparison
+from evalrun.core.gate.comparison import FEWEST_CASES, Comparison
 from evalrun.core.gate.measures import CHECKS, TOP
 from evalrun.core.gate.wording import evidence, how_to_settle, movement, proven_drop
 from evalrun.core.results import OVERALL
-from evalrun.core.stats.distributions import Z_95, normal_tail
+from evalrun.core.stats.distributions import normal_tail
 from evalrun.core.stats.jumps import chance_of_clean_splits
+from evalrun.core.stats.paired import group_interval
 from evalrun.core.stats.permutation import GroupDrop, drop_score, group_drop
 from evalrun.core.stats.series import TOLERANCE, Pair
 from evalrun.core.text import count
 from evalrun.core.verdict import Change, Finding
 
 SUITE_METRICS = (OVERALL, CHECKS)
-FEWEST_CASES = 10
 SUSPECT_SCORE = 1.645
 # The score from which every case is worth more samples, while each has fewer than this many. It rises with their cost.
 DOUBT_SCORES = ((2, 0.9), (5, 1.5), (inf, 2.0))
@@ -46,8 +46,11 @@ class SuiteTest(NamedTuple):
         return self._significant(EARLY * self.level)
 
     def _significant(self, level: float) -> bool:
-        """The interval that is shown must leave out zero too, or the verdict would seem to contradict it."""
-        return self.drops_too_far and normal_tail(self.score) <= level and self.group.drop > Z_95 * self.group.error
+        if not self.drops_too_far or normal_tail(self.score) > level:
+            return False
+        # The interval that is shown must leave out zero too, or the verdict would seem to contradict it.
+        interval = group_interval(list(self.pairs.values()))
+        return interval is None or interval[1] < 0
 
     @property
     def in_doubt(self) -> bool:
@@ -83,16 +86,17 @@ def suite_test(comparison: Comparison, metric: str) -> SuiteTest | None:
 
 
 def group_change(metric: str, pairs: Sequence[Pair]) -> Change:
-    group = group_drop(pairs)
-    unit, interval = TOP if metric == CHECKS else 1, group.interval()
+    unit, interval = TOP if metric == CHECKS else 1, group_interval(pairs)
+    if interval and metric == CHECKS:
+        interval = max(interval[0] / TOP, -1), min(interval[1] / TOP, 1)
     return Change(
         metric,
-        group.before / unit,
-        group.after / unit,
-        interval and (interval[0] / unit, interval[1] / unit),
+        fsum([pair.old.mean for pair in pairs]) / len(pairs) / unit,
+        fsum([pair.new.mean for pair in pairs]) / len(pairs) / unit,
+        interval,
         sum([pair.old.size for pair in pairs]),
         sum([pair.new.size for pair in pairs]),
-        steady=group.repeated and not group.noisy,
+        steady=not any(pair.squares for pair in pairs) and any(pair.freedom for pair in pairs),
     )
 
 
@@ -108,7 +112,7 @@ def suite_findings(comparison: Comparison, regressed: Collection[str]) -> Iterat
             yield Finding("suite-regression", "red", text, change=change)
         elif test.score >= SUSPECT_SCORE or test.group.drop >= SUSPECT_SCORE * test.group.error:
             settle = how_to_settle(min(pair.old.size for pair in test.pairs.values()), test.depth)
-            text = f"{across}, {movement(change)}, which could be noise ({evidence(change)}). {settle}"
+            text = f"{across}, {movement(change)} ({evidence(change)}), but that could be chance. {settle}"
             yield Finding("suite-suspect", "warning", text, change=change)
 
 

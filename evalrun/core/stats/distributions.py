@@ -1,7 +1,7 @@
 """Tails and quantiles of the normal, Student and binomial distributions."""
 
 from functools import lru_cache
-from math import erfc, exp, lgamma, log, log1p, sqrt
+from math import erfc, exp, lgamma, log, log1p, pi, sqrt
 
 Z_95 = 1.959963984540054
 
@@ -23,13 +23,14 @@ def student_quantile(probability: float, freedom: float) -> float:
     """The t with P(T <= t) = probability: 0.975 gives the factor of a 95% interval."""
     if probability < 0.5:
         return -student_quantile(1 - probability, freedom)
-    low, high = 0.0, 1.0
-    while student_tail(high, freedom) > 1 - probability:
-        low, high = high, 2 * high
-    for _ in range(40):
-        middle = (low + high) / 2
-        low, high = (middle, high) if student_tail(middle, freedom) > 1 - probability else (low, middle)
-    return (low + high) / 2
+    # Newton's method. The tail is convex above zero, so the steps rise to the root and never pass it.
+    t, peak = 0.0, exp(lgamma((freedom + 1) / 2) - lgamma(freedom / 2)) / sqrt(freedom * pi)
+    for _ in range(200):
+        density = peak * exp(-(freedom + 1) / 2 * log1p(t * t / freedom))
+        t += (step := (student_tail(t, freedom) - (1 - probability)) / density)
+        if step <= 1e-9 * t:
+            break
+    return t
 
 
 @lru_cache(maxsize=1024)

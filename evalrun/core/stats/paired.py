@@ -5,7 +5,7 @@ from math import fsum, sqrt
 from typing import NamedTuple
 
 from evalrun.core.stats.distributions import student_quantile, student_tail
-from evalrun.core.stats.series import Pair, series
+from evalrun.core.stats.series import TOLERANCE, Pair, series
 
 
 class MeanDifference(NamedTuple):
@@ -34,10 +34,16 @@ def paired_difference(differences: Sequence[float]) -> MeanDifference:
 
 def repeated_difference(pairs: Sequence[Pair]) -> MeanDifference:
     """New minus old over these very cases, with the error taken from their repeats where all have some."""
-    across = paired_difference([-pair.drop for pair in pairs])
     if not all(pair.freedom for pair in pairs):
-        return across
-    parts = [(pair.variance * pair.leverage, pair.freedom) for pair in pairs]
-    variance = fsum(part for part, _ in parts)
-    freedom = variance**2 / fsum(part**2 / free for part, free in parts) if variance else 1  # Satterthwaite
-    return MeanDifference(across.mean, sqrt(variance) / len(pairs), freedom)
+        return paired_difference([-pair.drop for pair in pairs])
+    parts = [(pair.variance * pair.leverage, pair.freedom) for pair in pairs if pair.squares]
+    variance = fsum([part for part, _ in parts])
+    freedom = variance**2 / fsum([part**2 / free for part, free in parts]) if variance else 1  # Satterthwaite
+    mean = -fsum([pair.drop for pair in pairs]) / len(pairs)
+    return MeanDifference(mean, sqrt(variance) / len(pairs), freedom)
+
+
+def group_interval(pairs: Sequence[Pair]) -> tuple[float, float] | None:
+    """95%, of the mean of new minus old. Samples that show no spread give none."""
+    difference = repeated_difference(pairs)
+    return difference.interval() if difference.error > TOLERANCE else None

@@ -9,36 +9,17 @@ from math import cbrt, fsum, inf, sqrt
 from operator import sub
 from typing import NamedTuple
 
-from evalrun.core.stats.distributions import Z_95
 from evalrun.core.stats.series import TOLERANCE, Pair
 
 
 class GroupDrop(NamedTuple):
-    before: float
-    after: float
+    drop: float
     error: float  # the standard error of the drop, if nothing changed
-    noisy: bool  # some case disagrees with itself
-    repeated: bool  # some case has two samples on one side
-
-    @property
-    def drop(self) -> float:
-        return self.before - self.after
-
-    def interval(self) -> tuple[float, float] | None:
-        """95%, of after minus before. Samples that all agree give none."""
-        margin = Z_95 * self.error
-        return (-self.drop - margin, -self.drop + margin) if self.noisy else None
 
 
 def group_drop(pairs: Sequence[Pair]) -> GroupDrop:
-    size = len(pairs)
-    return GroupDrop(
-        before=fsum([pair.old.mean for pair in pairs]) / size,
-        after=fsum([pair.new.mean for pair in pairs]) / size,
-        error=sqrt(fsum([pair.joint_variance * pair.leverage for pair in pairs])) / size,
-        noisy=any(pair.squares for pair in pairs),
-        repeated=any(pair.freedom for pair in pairs),
-    )
+    variance = fsum([pair.joint_variance * pair.leverage for pair in pairs])
+    return GroupDrop(fsum([pair.drop for pair in pairs]) / len(pairs), sqrt(variance) / len(pairs))
 
 
 def drop_score(pairs: Sequence[Pair]) -> float:
