@@ -124,6 +124,9 @@ def _spelt_out(written: dict[str, Any], raw: RawCase) -> dict[str, Any]:
         data["input"] = {"userMessage": sent}
     elif isinstance(sent, dict):
         _refuse_misplaced(sent, raw)
+        if sent.get("userMessage", "") is None and not (data.get("turns") or data.get("callTool")):
+            remedy = 'Write the message, or "" to send an empty one.'
+            raise raw.document.error((*raw.path, "input", "userMessage"), "userMessage has no value", remedy)
         expected_calls = [*expected_calls, *listed(sent.get("expectedToolCall") or [])]
         data["input"] = {
             key: value

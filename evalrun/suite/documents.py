@@ -83,7 +83,16 @@ def _syntax_error(error: Exception, text: str, path: Path, first_line: int) -> I
     remedy = "Check the indentation, and put quotes around text that holds ': ' or starts with a symbol."
     if "'\\t'" in problem:
         remedy = "Indent with spaces, not tabs."
+    remedy = _pasting_damage(text, line) or remedy
     return InputError(f"not valid YAML: {problem}", file=path, line=line + first_line, remedy=remedy)
+
+
+def _pasting_damage(text: str, line: int) -> str:
+    """What a chat or a web page left at a syntax error, on its line (from 0) or the one before."""
+    near = "\n".join(text.split("\n", line + 1)[max(0, line - 1) : line + 1])
+    if "```" in near:
+        return "Remove the ``` lines around it."
+    return "Replace the no-break spaces on or above this line with plain ones." if "\xa0" in near else ""
 
 
 def parse_yaml(text: str, path: Path) -> Any:
@@ -124,6 +133,9 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
         remedy = "JSON allows no comments or trailing commas; YAML does."
         if error.msg == "Extra data":
             remedy = "Put the values in one list, or name the file .jsonl with one value a line."
+        elif path.suffix.lower() != ".json" and error.pos >= len(text.rstrip()):
+            remedy = "Put each value on one line, or name the file .json."
+        remedy = _pasting_damage(text, error.lineno - 1) or remedy
         line = first_line + error.lineno - 1
         raise InputError(f"not valid JSON: {error.msg}", file=path, line=line, remedy=remedy) from None
     except _DuplicateKey as error:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from evalrun.core.errors import InputError, InputErrors
-from evalrun.core.text import did_you_mean
+from evalrun.core.text import did_you_mean, shorten
 from evalrun.suite.documents import Document
 from evalrun.suite.yaml_reader import KeyPath
 
@@ -20,6 +20,7 @@ _SHAPES = {
     "tuple_type": ("a list", "Start each item with '- '."),
     "list_type": ("a list", "Start each item with '- '."),
     "float_parsing": ("a number", "Write it like 7.5, with a point and no unit."),
+    "float_type": ("a number", "Write it like 7.5, or leave the key out."),
     "int_parsing": ("a whole number", "Write it in digits alone."),
 }
 
@@ -66,6 +67,8 @@ def _wording(model: type[BaseModel], path: KeyPath, detail: ErrorDetails) -> tup
     if kind in _SHAPES:
         shape, remedy = _SHAPES[kind]
         return f"{name or 'this'} must be {shape}", remedy
+    if kind == "literal_error":
+        return f"{name} {message.removeprefix('Input ')}, not {shorten(ascii(detail['input']), 40)}", ""
     if kind == "value_error":
         return (f"{name}: " if name else "") + message.removeprefix("Value error, "), ""
     return f"{name} {message.removeprefix('Input ').removeprefix('String ')}", ""

@@ -82,7 +82,9 @@ def test_no_answers_leaves_none_behind(project):
 
 
 def test_a_checkout_with_crlf_is_the_same_baseline(project):
+    project.write("rubrics/basic-v1.md", "Score it.  \nFrom 0 to 10.\n")
     project.save_baseline()
+    project.write("rubrics/basic-v1.md", "Score it.\nFrom 0 to 10.\n")
     for name in ("baselines/main.json", "baselines/main.answers.jsonl", "rubrics/basic-v1.md"):
         project.write(name, "\ufeff" + project.read(name).replace("\n", "\r\n"))
     project.evalrun("run", expect=0)

@@ -68,7 +68,7 @@ def test_each_attempt_has_a_deadline_and_a_size_limit(project, server):
             yield "x"
 
     replies = {
-        "silent": lambda: time.sleep(30),
+        "silent": lambda: time.sleep(30) or HANG_UP,
         "drips": lambda: Response(drip()),
         "endless": lambda: Response(itertools.repeat("x" * 65_536, 5_000)),
     }

@@ -111,15 +111,25 @@ BAD_FILES = {
     "deep.yaml": ("[" * 50_000, 1, "levels deep"),
     "deep.json": ("[" * 50_000, 1, "levels deep"),
 }
+PASTED_FILES = {
+    "fenced.yaml": (f"```yaml\n{ONE_CASE}```\n", 1, "Remove the ``` lines"),
+    "fenced.json": ('```json\n{"id": "a"}\n```\n', 1, "Remove the ``` lines"),
+    "spaces.yaml": (ONE_CASE.replace("id: ", "id:\xa0"), 2, "no-break spaces"),
+    "pretty.jsonl": ('[\n {"id": "a"}\n]', 1, "each value on one line"),
+    "period.yaml": (ONE_CASE + "kind: safety.\n", 5, "not 'safety.'"),
+    "blank.yaml": ("id: a\ninput:\n  age: 30\n  userMessage:\nrubric: basic-v1\n", 4, "userMessage has no value"),
+    "criterion.yaml": (ONE_CASE + "thresholds: {checks: 1}\n", 1, "use passRate"),
+}
 
 
-def test_each_bad_file_is_named_with_its_line_and_cause_before_any_request(project):
-    for name, (text, _, _) in BAD_FILES.items():
+@pytest.mark.parametrize("files", [BAD_FILES, PASTED_FILES], ids=["typed", "pasted"])
+def test_each_bad_file_is_named_with_its_line_and_cause_before_any_request(project, files):
+    for name, (text, _, _) in files.items():
         project.write(f"cases/{name}", text)
     errors = project.evalrun("run", "--json", expect=2).json["errors"]
     assert not project.server.requests
     found = {error["place"]: f"{error['problem']} {error['remedy']}" for error in errors}
-    for name, (_, line, cause) in BAD_FILES.items():
+    for name, (_, line, cause) in files.items():
         assert cause in found.get(f"cases/{name}:{line}", ""), (name, found)
 
 

@@ -1,0 +1,79 @@
+"""Every stated limit, under a cap on memory that the input would break many times over."""
+
+import gzip
+import itertools
+import json
+import resource
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.project import EVALRUN, case
+from tests.support.server import Response
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_DATA")
+MEGABYTE = 2**20
+
+
+def capped(project, *args, expect):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (400 * MEGABYTE,) * 2)
+
+    done = subprocess.run(
+        [EVALRUN, *args], cwd=project.root, env=project.env, preexec_fn=cap, capture_output=True, text=True, timeout=180
+    )
+    output = " ".join((done.stdout + done.stderr).split())
+    assert (done.returncode, "Traceback" in output) == (expect, False), output[-2000:]
+    return output
+
+
+def test_a_huge_file_is_refused_unread(project):
+    with project.write("cases/huge.yaml", "").open("wb") as file:
+        file.truncate(4000 * MEGABYTE)
+    assert "over 128 MB" in capped(project, "validate", expect=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("deep.yaml", "[" * 5 * MEGABYTE, "levels deep"),
+        ("deep.json", '{"a":' * MEGABYTE, "levels deep"),
+        ("aliases.yaml", f"a: &a {'x' * MEGABYTE}\nb: [{'*a, ' * 100_000}]", "aliases make this file"),
+    ],
+    ids=["yaml", "json", "aliases"],
+)
+def test_nesting_and_aliases_are_refused(project, name, text, cause):
+    project.write(f"cases/{name}", text)
+    assert cause in capped(project, "validate", expect=2)
+
+
+def test_a_large_file_under_the_limit_loads(project):
+    lines = (json.dumps(case(f"c{n}", "word " * 4000)) for n in range(1500))
+    project.write("cases/large.jsonl", "\n".join(lines))
+    assert "1,500 cases" in capped(project, "validate", expect=0)
+
+
+REPLIES = {
+    "endless": (lambda: Response(itertools.repeat(b"x" * MEGABYTE, 4000)), "more than 16 MB"),
+    "compressed": (
+        lambda: Response(gzip.compress(bytes(20 * MEGABYTE)) * 100, headers={"content-encoding": "gzip"}),
+        "more than 16 MB",
+    ),
+    "deep": (lambda: Response("[" * MEGABYTE + "]" * MEGABYTE, headers={"content-type": "application/json"}), "nests"),
+}
+
+
+@pytest.mark.parametrize("kind", REPLIES)
+def test_an_oversized_reply_is_an_error(project, server, kind):
+    reply, cause = REPLIES[kind]
+    server.agent = lambda _: reply()
+    project.cases(case("a"))
+    assert cause in capped(project, "run", expect=3)
+
+
+def test_answers_do_not_pile_up_in_memory(project, server):
+    server.agent = lambda _: server.requests.clear() or {"response": "word " * 400_000}
+    project.cases(*(case(f"c{n}", rubric=None, checks=[{"contains": "word"}]) for n in range(220)))
+    capped(project, "run", "--repeats", "1", "--concurrency", "4", expect=0)
+    capped(project, "runs", "prune", "--keep", "0", expect=0)
