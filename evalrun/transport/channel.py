@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import httpx
 import msgspec
@@ -36,6 +36,11 @@ HOPELESS_STREAK, OUTAGE_STREAK = 4, 40
 BYTES_PER_TOKEN = 4
 
 _parse_url = lru_cache(maxsize=256)(httpx.URL)
+
+
+class StreamWatcher(Protocol):
+    def fresh(self) -> Callable[[bytes], bool]:
+        """For one attempt: sees each chunk, and says whether the stream is over."""
 
 
 class Network:
@@ -80,14 +85,14 @@ class Channel:
         headers: Mapping[str, str] | None = None,
         cookies: httpx.Cookies | None = None,
         accept: Callable[[Reply], bool] | None = None,
-        finished: Callable[[bytes], bool] | None = None,
+        finished: StreamWatcher | None = None,
         retry: Retry = True,
     ) -> T:
         """Sends `body` as JSON (None: no body) and returns what `parse` makes of the reply.
 
         `parse` may raise a retryable CallError, as for a cut stream. A reply outside 2xx is a StatusError unless
-        `accept` takes it. `finished` sees each chunk, to end a stream that the server leaves open. The endpoint's
-        own headers win over `headers`.
+        `accept` takes it. `finished` ends a stream that the server leaves open. The endpoint's own headers
+        win over `headers`.
         """
         content = b"" if body is None else msgspec.json.encode(body)
         merged = {"user-agent": f"evalrun/{__version__}", "accept": "application/json, */*;q=0.8"}
@@ -98,7 +103,8 @@ class Channel:
         async def attempt() -> T:
             token = await self._token.value() if self._token else ""
             sent_headers = merged | {"authorization": f"Bearer {token}"} if token else merged
-            reply = await self._exchange(self._build(method, url, sent_headers, content, cookies), cookies, finished)
+            request = self._build(method, url, sent_headers, content, cookies)
+            reply = await self._exchange(request, cookies, finished.fresh() if finished else None)
             if not reply.ok and not (accept and accept(reply)):
                 error = StatusError(self.who, reply, self.redactor)
                 error.retryable |= bool(self._token and reply.status == 401 and self._token.expired(token))
