@@ -1,0 +1,81 @@
+import re
+import shlex
+
+import pytest
+import typer
+
+from evalrun.cli.app import build_app
+from evalrun.suite.schemas import schemas
+from tests.support.manual import PAGES, blocks
+from tests.support.project import RUBRIC
+
+TEXTS = {page: page.read_text(encoding="utf-8") for page in PAGES}
+MANUAL = "\n".join(TEXTS.values())
+ROOT_COMMAND = typer.main.get_command(build_app())
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", TEXTS[page])
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", TEXTS[page]):
+        file = (page.parent / target).resolve() if target else page
+        assert file.exists(), target
+        assert not anchor or anchor in anchors(file), f"{target}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in TEXTS[PAGES[0]]] == []
+
+
+@each_page
+def test_commands_and_their_flags_exist(page):
+    typed_in_blocks = re.findall(r"(?m)^(?:\$ )?evalrun (.*)", "\n".join(TEXTS[page].split("```")[1::2]))
+    for line in [*typed_in_blocks, *re.findall(r"`evalrun ([^`]*)`", TEXTS[page])]:
+        words, command = shlex.split(line.partition("|")[0], comments=True), ROOT_COMMAND
+        while hasattr(command, "commands") and words and words[0].islower() and not words[0].startswith("-"):
+            command = command.commands[words.pop(0)]
+        flags = {"--help", *(flag for parameter in command.params for flag in parameter.opts)}
+        assert {word for word in words if word.startswith("--")} <= flags, line
+
+
+def test_every_setting_and_command_is_in_the_manual():
+    models = [model for schema in schemas().values() for model in (schema, *schema.get("$defs", {}).values())]
+    keys = {key for model in models for key in model.get("properties", ()) if key != "$schema"}
+    assert sorted(key for key in keys if not re.search(rf"\b{key}\b", MANUAL)) == []
+    assert [name for name in ROOT_COMMAND.commands if f"evalrun {name}" not in MANUAL] == []
+
+
+def test_the_readme_from_init_to_a_red_diff(project, server, tmp_path):
+    def answering(score):
+        calls = [{"name": "suggest_gifts", "arguments": {"budget": 3000}}]
+        server.agent = lambda _: {"response": f"score={score}", "toolCalls": calls}
+
+    (tmp_path / "evalrun.yaml").unlink()
+    steps = [line.partition("#")[0].split()[1:] for line in blocks("../README.md", "sh")[1].splitlines()]
+    init, doctor, run, save, run_again, diff = [words for words in steps[2:] if words]
+    project.evalrun(*init, expect=0)
+    project.configure()
+    project.write("cases/readme.yaml", *blocks("../README.md", "yaml"))
+    answering(9)
+    for step in (doctor, run, save):
+        project.evalrun(*step, expect=0)
+    answering(4)
+    project.evalrun(*run_again, expect=1)
+    assert "score=9" in project.evalrun(*diff, expect=1).stdout
+
+
+def test_the_example_config_runs_the_example_cases(project, server):
+    project.write("rubrics/gift-basic-v1.md", RUBRIC)
+    (config,) = blocks("config.md", "yaml")
+    project.write("evalrun.yaml", config.replace("judge:\n", f"judge:\n  baseUrl: {server.url}/v1\n"))
+    project.write("cases/examples.yaml", "---\n".join(blocks("cases.md", "yaml")))
+    project.write("cases/example.md", *blocks("cases.md", "markdown"))
+    server.agent = lambda _: {"response": "900₴", "toolCalls": [{"name": "suggest_gifts", "arguments": {"budget": 9}}]}
+    env = {"STAGING_URL": f"{server.url}/agent", "AGENT_TOKEN": "a-staging-token"}
+    cases = project.evalrun("run", "--json", env=env, expect=0).cases
+    assert sorted(cases) == ["chess", "gardener", "runner-colleague", "vague-request"]
