@@ -107,6 +107,8 @@ def answer_text(exchange: Exchange) -> str:
 
 
 def failure_text(failure: CheckFailure) -> str:
+    if "\n" in failure.expected + failure.actual:
+        return f"{failure.check}: expected:\n{failure.expected}\ngot:\n{failure.actual}"
     return f"{failure.check}: expected {failure.expected}; got {failure.actual}"
 
 

@@ -9,7 +9,7 @@ from evalrun.reports.report import Report
 
 LISTED_CHECKS = 5
 LABEL_WIDTH = len("old answer  ")
-_MAX_LINES = {"answer": 6, "tools": 3, "check": 3, "judge": 4}
+_MAX_LINES = {"answer": 6, "tools": 3, "check": 14, "judge": 4}
 
 
 def case_style(case: CaseVerdict) -> str:

@@ -62,6 +62,18 @@ def test_tool_arguments_do_not_seem_to_change_by_being_saved(project, server):
     assert project.evalrun("diff", expect=1).stdout.count('search({"budget": 5, "query": "socks"})') == 2
 
 
+def test_a_failed_sequence_of_calls_shows_both_sequences(project, server):
+    calls = [{"name": name, "arguments": {"sum": 6}} for name in ("search", "reserve", "pay")]
+    server.agent = lambda _: {"response": "Done.", "toolCalls": calls}
+    expected = ["search", "reserve", {"name": "pay", "arguments": {"sum": 5}}]
+    project.cases(case("buy", rubric=None, checks=[{"toolCalls": expected}]))
+
+    lines = [line.strip() for line in project.evalrun("run", expect=1).stdout.splitlines()]
+
+    assert lines[lines.index("got:") - 1].startswith("3. pay(sum: 5)")
+    assert lines[lines.index("got:") + 3].startswith('3. pay({"sum": 6})')
+
+
 def test_a_criterion_named_cost_or_latency_is_still_a_score():
     run, baseline = (results({"a": graded({"overall": score, "cost": score, "latency": 8})}) for score in (2, 9))
     assert "cost 9.00 → 2.00, latency 8.00" in " ".join(printed(print_run, report_of(run, baseline)).split())
