@@ -91,6 +91,9 @@ def _layout(head: str, separator: str, keys: set[str], hinted: bool) -> _Layout 
     known = [len(keys.intersection(map(name_key, cells))) for _, cells in rows]
     # A title fills fewer cells than the header under it, so a row of data is never taken for the header.
     candidates = [i for i in range(len(rows)) if known[i] > 1 or filled[i] > max(filled[:i], default=0)]
+    # Nor is one whose values happen to be known names, under a row that is plainly a header.
+    plain = next((i for i in range(len(rows)) if known[i] and filled[i] >= max(3, *filled)), len(rows))
+    candidates = [i for i in candidates if i <= plain]
     if separator == _ONE_COLUMN:
         candidates = list(range(min(len(rows), 4)))
     usual = Counter(filled).most_common(1)[0][0]

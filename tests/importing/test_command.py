@@ -108,6 +108,8 @@ def test_names_of_columns_stay_text_in_the_terminal(project):
         ("a.csv", "question\nHi\n", ["--rubric", "basic-v2"], "Did you mean basic-v1?"),
         ("a.csv", "question,answer\nHi,x\nWell, then,y\n", [], "a.csv:3: the row has more cells"),
         ("a.csv", "question\nПривіт\n".encode("cp1251"), [], "not UTF-8"),
+        ("a.csv", "question,answer\n,x\n", [], "the column question holds no message in any row"),
+        ("a.json", '```json\n["Hi"]\n```\n', [], "Remove the ``` lines"),
         ("a.xlsx", b"PK\3\4", [], 'Save the sheet as "CSV UTF-8"'),
         ("a.jsonl", '{"prompt": "Hi"}\n' * 1200 + '{"prompt": \n', [], "a.jsonl:1201: not valid JSON"),
         ("a.md", "# Notes\n\nNothing here.\n", [], "there is no dialogue in it"),

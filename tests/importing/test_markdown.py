@@ -40,6 +40,13 @@ def test_every_style_of_dialogue_gives_the_same_case(project):
     assert brought.cases[0]["description"] == "Plain"
 
 
+def test_tools_are_checked_where_they_are_names_and_judged_where_they_are_prose(project):
+    table = "| Prompt | Expected tool calls |\n|---|---|\n| One? | `find`, `buy` |\n| Two? | `find` or `ask` |\n"
+    named, described = bring(project, "golden.md", table).cases
+    assert named["checks"] == [{"toolCalled": ["find", "buy"]}]
+    assert (described.get("checks"), described["expectedBehavior"]) == (None, "Expected tool calls: `find` or `ask`")
+
+
 def test_conversations_safety_and_prose(project):
     text = (
         "# Prompts\nSome words on them.\n\n"
@@ -58,6 +65,11 @@ def test_conversations_safety_and_prose(project):
     [
         ("Q: One?\nA: 1\n\nQ: Two?\nA: 2\n", ["One?", "Two?"]),
         ("## Direct\n- One?\n\n## Indirect\n1. Two?\n", ["One?", "Two?"]),
+        ('1. **Direct:** "One?"\n2. **Setup:** sign in\n3. **Out of scope:** "Two?" — fails\n', ["One?", "Two?"]),
+        (
+            '### User request 1 (JSON)\n> "Check it."\n\n```json\n{}\n```\n- **Outcome**: Valid\n',
+            ["Check it.\n\n```json\n{}\n```"],
+        ),
         ('- Run these weekly\n- "One?"\n', ["One?"]),
         ("User: Mend it:\n```\n# title\nUser: x\n```\nExpected: Mends\n", ["Mend it:\n```\n# title\nUser: x\n```"]),
     ],

@@ -95,3 +95,5 @@ def test_an_old_adk_test_file_is_one_conversation(project):
     ]
     [entry] = bring(project, "dice.test.json", turns).cases
     assert [turn["checks"] for turn in entry["turns"]] == [[{"toolCalls": []}], [{"toolCalls": ["roll"]}]]
+    apart = bring(project, "apart.json", turns, "--format", "rows").cases[:2]
+    assert [entry["checks"] for entry in apart] == [[{"toolCalls": []}], [{"toolCalled": "roll"}]]

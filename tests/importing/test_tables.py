@@ -44,6 +44,10 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
     assert read(tmp_path, text) == ROWS
 
 
+def test_a_row_whose_values_are_names_of_columns_is_not_the_header(tmp_path):
+    assert len(read(tmp_path, "question,from,to\nOne?,a,b\nTwo?,question,answer\n")) == 2
+
+
 def test_one_column_may_hold_commas_without_quotes(tmp_path):
     assert read(tmp_path, "question\nTea, or coffee?\nWhy; how?\n") == [
         {"question": "Tea, or coffee?"},

@@ -16,10 +16,11 @@ _USUAL = {
     "description": "description title name testname casename summary comments comment notes note опис назва",
     "kind": "kind",
     "tags": "tags tag category categories type group topic label labels difficulty language категорія теги",
-    "userMessage": "usermessage userinput userprompt userquery userquestion question prompt query instruction input "
-    "inputs inputtext questiontext prompttext querytext inputprompt inputquery testprompt testinput testquestion "
-    "customermessage customerquestion utterance q questions prompts queries питання запитання запит повідомлення "
-    "вопрос pytanie pregunta pergunta frage domanda 问题 質問 질문 request problem message text task user",
+    "userMessage": "usermessage userinput userprompt userquery userquestion userrequest question prompt query "
+    "instruction input inputs inputtext questiontext prompttext querytext inputprompt inputquery testprompt testinput "
+    "testquestion customermessage customerquestion utterance q questions prompts queries "
+    "питання запитання запит повідомлення вопрос pytanie pregunta pergunta frage domanda 问题 質問 질문 "
+    "request problem message text task user",
     "messages": "messages conversation conversations dialogue dialog chat",
     "previousMessages": "previousmessages history chathistory conversationhistory",
     "turns": "turns",
@@ -45,7 +46,7 @@ _USUAL = {
     "notContains": "notcontains",
     "regex": "regex",
     "toolCalled": "toolcalled expectedtool expectedtools expectedtoolcall expectedtoolcalls expectedtooluse "
-    "expectedtoolname expectedfunction referencetoolcalls",
+    "expectedtoolname correcttool expectedfunction referencetoolcalls",
     "arguments": "",
     "ignore": "",
 }
@@ -122,6 +123,10 @@ class Columns:
     @property
     def seen(self) -> list[str]:
         return list(self._plans)
+
+    @property
+    def of_message(self) -> list[str]:
+        return [name for name, (_, fields) in self._plans.items() if "userMessage" in fields]
 
     def ensure_mapped_were_seen(self, file: Path) -> None:
         keys = set(map(key_of, self._plans))

@@ -147,6 +147,8 @@ def _ensure_something_came(source: Path, columns: Columns, ledger: Ledger) -> No
         remedy = "Start each message with a label such as `User:`, or name yours with --map userMessage=LABEL."
     elif NO_MESSAGE in ledger.skipped and columns.seen:
         problem = "no column holds the user's message"
+        if empty := columns.of_message:
+            problem = f"the column {empty[0]} holds no message in any row"
         remedy = (
             f"The columns are: {some((shorten(name, 40) for name in columns.seen), 25)}. "
             "Name one with --map userMessage=COLUMN, or add a header row if there is none."

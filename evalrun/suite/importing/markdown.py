@@ -19,6 +19,7 @@ _LABELS = {
     **dict.fromkeys(
         ("a", "app", "chatgpt", "claude", "idealreply", "асистент", "агент", "бот", "застосунок"), "answer"
     ),
+    **dict.fromkeys(("outcome", "successlookslike", "passif"), "expectedBehavior"),
     **dict.fromkeys(("expected", "expect", "expectedresult", "очікується", "очікуванийрезультат"), "expectedBehavior"),
     **{name: {"user": "userMessage", "assistant": "answer"}.get(role, "system") for name, role in ROLES.items()},
 }
@@ -76,7 +77,7 @@ def _drafts(sections: list[_Section], columns: Columns, ledger: Ledger, *, plain
 
 
 def _field_of(name: str, columns: Columns) -> str:
-    name = re.sub(r"\(.*\)|\d+\s*$", "", name).strip(" :*_")
+    name = re.sub(r"[\d ]*\(.*\)|\d+\s*$", "", name[:100]).strip(" :*_")
     if key_of(name) in _LIST_TITLES:
         return ""
     return next(iter(columns.mapped_to(name)), None) or _LABELS.get(key_of(name)) or usual_field(name) or ""
@@ -144,16 +145,19 @@ def _label(
     return name, found or "other", [rest]
 
 
-def _content(lines: list[str]) -> tuple[str, str]:
+def _content(lines: list[str], *, in_quote: bool = False) -> tuple[str, str]:
     """What is said, without its quotes, fence or quote marks, and any prose after those."""
     text = (lines[0].strip() + "\n" + dedent("\n".join(lines[1:]))).strip() if lines else ""
     if found := re.match(r"(`{3,}|~{3,})(?:text|txt|plain|prompt)?\n(.*?)\n\1(?:\n|$)", text, re.DOTALL):
         return found[2], text[found.end() :].strip()
-    if found := re.match(r"(?:>.*(?:\n|$))+", text):
-        return _content([re.sub(r"(?m)^> ?", "", found[0])])[0], text[found.end() :].strip()
+    if not in_quote and (found := re.match(r"(?:>.*(?:\n|$))+", text)):
+        return _content([re.sub(r"(?m)^> ?", "", found[0])], in_quote=True)[0], text[found.end() :].strip()
     if (found := _QUOTED.match(text)) and re.match(r"[.,]? *(\n|$|→|->|=>)", rest := text[found.end() :]):
         return found[0][1:-1], rest.lstrip(".,→->= \n")
-    return re.sub(r"(?:\n> ?)+$", "", text), ""
+    kept = text.split("\n")
+    while len(kept) > 1 and kept[-1].strip() == ">":  # the gap between two quoted messages
+        kept.pop()
+    return "\n".join(kept), ""
 
 
 def _dialogues(section: _Section, columns: Columns, ledger: Ledger) -> Iterator[Draft]:
@@ -183,6 +187,8 @@ def _dialogue(blocks: list[_Block], columns: Columns, ledger: Ledger) -> Draft:
         if block.field == "userMessage":
             if following is None and not after and "```" not in said:  # no label shows where the message ends
                 said, _, after = said.partition("\n\n")
+            if _FENCE.match(after):  # what the quoted request is about
+                said, after = f"{said}\n\n{after}", ""
             steps.append(Step(said))
             if after:
                 steps[-1].expect.paragraphs.append(after)
@@ -196,7 +202,7 @@ def _dialogue(blocks: list[_Block], columns: Columns, ledger: Ledger) -> Draft:
             left_out.append(f"the text labelled {block.name}" if block.name else "prose above a dialogue")
         else:
             value = "\n".join(filter(None, [said, after]))
-            others[block.name] = re.sub(r"(?m)^[-*] |`", "", value) if block.field == "toolCalled" else value
+            others[block.name] = re.sub(r"(?m)^[-*] ", "", value) if block.field == "toolCalled" else value
     draft = convert_row(Row(place, others), columns, ledger)
     draft.steps = [step for step in steps if step.message]
     draft.skipped = "" if draft.steps else draft.skipped
@@ -206,6 +212,8 @@ def _dialogue(blocks: list[_Block], columns: Columns, ledger: Ledger) -> Draft:
 
 def _listed_prompts(section: _Section, columns: Columns, ledger: Ledger, plain_lists: bool) -> Iterator[Draft]:
     lines = [(block.line + index, line) for block in section.blocks for index, line in enumerate(block.lines or [""])]
+    # A label of the writer's own may stand in front of a quoted prompt.
+    labels = {block.line: block.name for block in section.blocks if block.field == "other"}
     header: list[str] = []
     unread = []
     for (number, line), (_, following) in zip(lines, [*lines[1:], (0, "")], strict=False):
@@ -220,9 +228,9 @@ def _listed_prompts(section: _Section, columns: Columns, ledger: Ledger, plain_l
                 f"column {n + 1}" for n in range(len(header), len(cells))
             ]
             yield convert_row(Row(f"line {number}", dict(zip(names, cells, strict=False))), columns, ledger)
-        elif item := _QUOTED_ITEM.match(line):
+        elif item := _QUOTED_ITEM.match(f"- {line}" if number in labels else line):
             record = {"userMessage": item[1][1:-1], "expectedBehavior": item["rest"].lstrip(" .,;:—–→=>-").strip()}
-            yield convert_row(Row(f"line {number}", record), Columns(), Ledger())
+            yield convert_row(Row(f"line {number}", record | {"description": labels.get(number)}), Columns(), Ledger())
         elif plain_lists and (item := _PLAIN_ITEM.match(line)):
             yield Draft(f"line {number}", steps=[Step(item[1].strip())])
         elif line.strip() and not header:

@@ -94,7 +94,7 @@ def expected_calls(value: Any, draft: Draft) -> list[Any]:
     """Tool calls as a check lists them."""
     value = unpacked(value)
     if isinstance(value, str):
-        return [name for name in texts(value, "\n|;,") if key_of(name) not in ("none", "no", "na", "")]
+        return [name.strip("`") for name in texts(value, "\n|;,") if key_of(name) not in ("none", "no", "na", "")]
     calls: list[Any] = []
     for call in listed(value):
         if isinstance(call, dict) and isinstance(call.get("function"), dict):

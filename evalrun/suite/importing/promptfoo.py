@@ -153,7 +153,7 @@ class Promptfoo:
         """The agent gets the filled prompt, as promptfoo's provider did; failing that, the variables."""
         prompt, needs = None, ""
         try:
-            prompt = fill(self._prompt, variables)
+            prompt = _with_a_message(fill(self._prompt, variables))
         except NotCarried as missing:
             needs = f"it needs {missing}"
         asserted, prompted = set(variables_in(test["assert"])), set(variables_in(self._prompt))
@@ -200,6 +200,12 @@ def _is_label(name: str, asserted: set[str]) -> bool:
     if key_of(name) in ("topic", "language"):  # these name a tag in a spreadsheet, but are what a prompt is about
         return False
     return usual_field(name) in ("tags", "id", "kind") or (name in asserted and usual_field(name) != "userMessage")
+
+
+def _with_a_message(prompt: Any) -> Any:
+    if is_chat(prompt) and not read_messages(prompt, Draft("")):
+        raise NotCarried("a message with text")
+    return prompt
 
 
 def _ask(draft: Draft, prompt: Any, sent: dict[str, Any]) -> None:

@@ -26,7 +26,7 @@ _TEXT_SUFFIXES = (
     ".tsv",
     ".sql",
 )
-_VARIABLE = re.compile(r"\{\{-?\s*([^{}|]+?)\s*(?:\|\s*(dump|trim|safe)\s*)?-?\}\}")
+_VARIABLE = re.compile(r"\{\{-?\s*+([\w.]+(?:[ -]+[\w.]+)*+)\s*+(?:\|\s*(dump|trim|safe)\s*)?-?\}\}")
 _TEMPLATE_SIGN = re.compile(r"\{\{|\{%")
 
 

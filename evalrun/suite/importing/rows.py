@@ -1,5 +1,6 @@
 """Rows with named columns: spreadsheets, JSON, DeepEval goldens, openai/evals samples and MT-Bench questions."""
 
+import re
 from typing import Any
 
 from evalrun.core.values import listed
@@ -19,6 +20,7 @@ _LABELS = {
 _SINGLE = ("id", "description", "kind", "userMessage", "messages", "previousMessages", "turns", "system", "rubric")
 _PHRASE_CHECKS = ("contains", "containsAny", "notContains")
 _FLAGS, _NOTHING = ("true", "false"), ("-", "–", "—", "n/a")
+_TOOL_NAME = re.compile(r"`?[\w.:/-]+`?")
 _EXPECTING = FIELDS[FIELDS.index("expectedBehavior") : FIELDS.index("ignore")]
 Fields = dict[str, list[tuple[str, Any]]]
 
@@ -84,14 +86,21 @@ def _read_lettered(fields: Fields) -> None:
 
 
 def _read_flags_and_dashes(fields: Fields) -> None:
-    """`must_include_source: true` is a wish, and a dash is an empty cell. Neither is a phrase or a tool to look for."""
+    """`must_include_source: true` and "search or browse" are for the judge, and a dash is an empty cell."""
     for field in (*_PHRASE_CHECKS, "toolCalled"):
         for name, value in fields.pop(field, []):
             word = value.strip().lower() if isinstance(value, str) else ""
-            if word in _FLAGS and USUAL_NAMES.get(key_of(name)) not in _PHRASE_CHECKS:
+            if word in _NOTHING:
+                continue
+            is_flag = word in _FLAGS and USUAL_NAMES.get(key_of(name)) not in _PHRASE_CHECKS
+            if is_flag or (field == "toolCalled" and _is_prose(unpacked(value))):
                 fields.setdefault("expectedBehavior", []).append((name, value))
-            elif word not in _NOTHING:
+            else:
                 fields.setdefault(field, []).append((name, value))
+
+
+def _is_prose(tools: Any) -> bool:
+    return isinstance(tools, str) and not all(_TOOL_NAME.fullmatch(name) for name in texts(tools, "\n|;,"))
 
 
 def _read_input(fields: Fields, draft: Draft) -> list[str]:

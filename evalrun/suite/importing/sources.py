@@ -35,6 +35,8 @@ def read_source(path: Path, columns: Iterable[str] = ()) -> Source:
         table = read_table(path, columns)
         titles = [f"line {line}, above the header" for line in table.title_lines]
         return Source((Row(f"line {line}", cells) for line, cells in table.rows), left_out=titles)
+    if suffix in (".yaml", ".yml", ".json", *JSON_LINES) and "".join(_first_lines(path)).startswith("```"):
+        raise InputError("the file starts with a Markdown fence", file=path, remedy="Remove the ``` lines around it.")
     if suffix in (".yaml", ".yml"):
         return _document(parse_yaml(read_text(path), path))
     if suffix in (".json", *JSON_LINES):
