@@ -62,16 +62,25 @@ class Fields:
     def is_mapped(self, name: str) -> bool:
         return name in self._paths
 
+    def last_key(self, name: str) -> str | None:
+        """The key that a plain path ends in."""
+        steps = self._paths[name].steps
+        return steps[-1] if steps and isinstance(steps[-1], str) else None
+
     def find(self, name: str, data: Any) -> list[Any]:
         if name in self._paths:
             try:
                 return self._paths[name].findall(data)
             except ValueError as error:
                 raise BadReply(f"sent a reply that agent.response.{to_camel(name)} does not fit", str(error)) from None
-        return [data[key] for key in _USUAL_FIELDS[name] if key in data][:1] if isinstance(data, dict) else []
+        for key in _USUAL_FIELDS[name] if isinstance(data, dict) else ():
+            if key in data:
+                return [data[key]]
+        return []
 
     def prose(self, name: str, data: Any) -> str:
-        return "".join(value for value in self.find(name, data) if isinstance(value, str))
+        found = self.find(name, data)
+        return "".join(value for value in found if isinstance(value, str)) if found else ""
 
     def tool_calls(self, data: Any) -> list[ToolCall] | None:
         """None where the reply has no such field. A filter that selects nothing means that none were called."""
@@ -86,12 +95,12 @@ class Fields:
         return read_usage(counts, holder.get("model") or (counts.get("model") if isinstance(counts, dict) else None))
 
     def session(self, data: Any) -> tuple[str, Any] | None:
-        value = next(iter(self.find("session_id", data)), None)
-        if value is None or value == "":
+        found = self.find("session_id", data)
+        if not found or found[0] in (None, ""):
             return None
         if path := self.mapping.session_id:
-            return ["sessionId", *re.findall(r"[^\W\d][\w-]*", path)][-1], value
-        return next(key for key in SESSION_FIELDS if key in data), value
+            return ["sessionId", *re.findall(r"[^\W\d][\w-]*", path)][-1], found[0]
+        return next(key for key in SESSION_FIELDS if key in data), found[0]
 
 
 def _compile(name: str, text: str) -> JsonPath:

@@ -65,7 +65,7 @@ class HttpAgent(ConversationalAgent):
             headers=headers,
             cookies=session.cookies if session.case.turns else None,
             accept=lambda reply: session.expects(reply.status),
-            finished=StreamEnd(self._streams().is_last if self._config.response.done else None),
+            finished=self._streams().end() if self._config.response.done else StreamEnd(),
         )
         self._channel.count_output_tokens(answer.usage.output_tokens)
         return answer.recorded(session, body, usage, self._config)

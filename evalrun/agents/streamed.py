@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -14,15 +15,16 @@ from evalrun.transport.bad_reply import BadReply, cut_short, json_or_none, refus
 from evalrun.transport.models.chat_model import read_stream, wire_for
 from evalrun.transport.models.completion import as_text, split_thinking
 from evalrun.transport.reply import Reply
-from evalrun.transport.streams import DONE, Event, Framing, json_events, read_events
+from evalrun.transport.streams import DONE, Event, Framing, StreamEnd, json_events, read_events
 
-_PIECE_FIELDS = ("delta", "token", "chunk", *TEXT_FIELDS)
+_PIECE_FIELDS = {"delta", "token", "chunk", *TEXT_FIELDS}
 _LAST_KIND = re.compile(r"(?:\w+[_.-])?(?:done|end|finish|finished|final|complete|completed|stop)|final_answer", re.I)
 _ERROR_KIND = re.compile(r"(?:(?:run|stream)[_.-])?error", re.I)
 _REASONING_KIND = re.compile(r"think|thought|reasoning", re.I)
 _TOOL_CALL_KIND = re.compile(r"(?:tool|function)(?:[_.-]?(?:call|use))?", re.I)
 _ASIDE_KIND = re.compile(r"tool|function|status|progress|ping|heartbeat|keep.?alive|meta|log|debug|source", re.I)
 _PART_KIND = re.compile(r"step|node|chain|block", re.I)
+_ASIDES = ("call", "aside")
 _DONE_FLAGS = ("done", "finished", "is_final", "isFinal")
 
 
@@ -30,8 +32,7 @@ _DONE_FLAGS = ("done", "finished", "is_final", "isFinal")
 class _Piece:
     text: str
     source: str  # the event's kind and the field; pieces of one answer share it
-    at: float
-    in_last_event: bool
+    event: Event
 
 
 class StreamReader:
@@ -59,7 +60,16 @@ class StreamReader:
         events = ui_events(reply)
         return self._with_mapped(read_ui_stream(events), events)
 
-    def is_last(self, event: Event) -> bool:
+    def end(self) -> StreamEnd:
+        """For a stream whose last event is mapped."""
+        if self._fields.is_mapped("done"):
+            key = self._fields.last_key("done")
+            sign = rf'"{key}"\s*:(?!\s*(?:false|null))' if key else ""
+        else:
+            sign = re.escape(done) if (done := self._mapping.done or "").isascii() and "/" not in done else ""
+        return StreamEnd(self._is_last, re.compile(sign.encode()))
+
+    def _is_last(self, event: Event) -> bool:
         if self._fields.is_mapped("done"):
             return any(self._fields.find("done", event.data))
         if self._mapping.done is not None:
@@ -79,7 +89,7 @@ class StreamReader:
         for event in events:
             _refuse_error_event(event)
         self._require_end(events)
-        structured = is_structured(events)
+        structured = _is_structured(events)
         if structured:
             list(json_events(events))
         pieces, thoughts = self._pieces(events, structured)
@@ -87,15 +97,17 @@ class StreamReader:
         refusal = "".join(self._fields.prose("refusal", event.data) for event in events)
         if not pieces and not calls and not refusal:
             raise self._no_text(events)
-        text, thinking = split_thinking(_joined([piece for piece in pieces if piece.text], self._mapping.cumulative))
+        pieces = [piece for piece in pieces if piece.text]
+        closing = bool(pieces) and self._is_last(pieces[-1].event)
+        text, thinking = split_thinking(_joined(pieces, self._mapping.cumulative, last_closes=closing))
         exchange = Exchange("", text, calls, reasoning="".join(thoughts) or thinking, refusal=refusal)
-        exchange.first_token_seconds = next((piece.at for piece in pieces if piece.text), None)
+        exchange.first_token_seconds = pieces[0].event.at if pieces else None
         answer = Answer(exchange, session=self._session(events))
         self._count_tokens(answer, events)
         return answer
 
     def _require_end(self, events: list[Event]) -> None:
-        if any(map(self.is_last, reversed(events))):
+        if any(map(self._is_last, reversed(events))):
             self._marks_its_end = True
         elif self._mapping.done is not None:
             raise cut_short(f"no event matches agent.response.done, {self._mapping.done}")
@@ -113,11 +125,11 @@ class StreamReader:
                 continue
             kind = event.kind
             if chosen in (kind, event.name):
-                pieces.append(_Piece(found[1], "", event.at, self.is_last(event)))
-            elif _REASONING_KIND.search(kind):
+                pieces.append(_Piece(found[1], "", event))
+            elif _role(kind) == "reasoning":
                 thoughts[-1] = thoughts[-1] or found[1]
-            elif not chosen and not _ASIDE_KIND.search(kind):
-                pieces.append(_Piece(found[1], f"{kind} {found[0]}".strip(), event.at, self.is_last(event)))
+            elif not chosen and _role(kind) not in _ASIDES:
+                pieces.append(_Piece(found[1], f"{kind} {found[0]}".strip(), event))
         return pieces, thoughts
 
     def _text_in(self, event: Event, structured: bool) -> tuple[str, str] | None:
@@ -127,7 +139,7 @@ class StreamReader:
         if self._fields.is_mapped("text") and structured:
             found = [as_text(value) for value in self._fields.find("text", event.data) if value is not None]
             return ("", "".join(found)) if found else None
-        return usual_piece(event, structured)
+        return _usual_piece(event, structured)
 
     def _no_text(self, events: list[Event]) -> BadReply:
         if self._fields.is_mapped("text") or self._mapping.text_event:
@@ -141,12 +153,12 @@ class StreamReader:
         reported = mapped
         for event in events:
             found = self._fields.tool_calls(event.data)
-            if found is None and not mapped and isinstance(event.data, dict) and _TOOL_CALL_KIND.fullmatch(event.kind):
+            if found is None and not mapped and isinstance(event.data, dict) and _role(event.kind) == "call":
                 found = [read_tool_call(event.data["data"] if isinstance(event.data.get("data"), dict) else event.data)]
             if found is not None:
                 reported = True
                 # A closing event may list again what was announced on the way.
-                repeated = found and self.is_last(event) and [c.name for c in found] == [c.name for c in calls]
+                repeated = found and self._is_last(event) and [c.name for c in found] == [c.name for c in calls]
                 calls = found if repeated else calls + found
         return calls if reported else None
 
@@ -173,31 +185,42 @@ def provider_of(events: list[Event]) -> ModelProtocol | None:
     return None
 
 
-def is_structured(events: list[Event]) -> bool:
+def _is_structured(events: list[Event]) -> bool:
     """Whether the text comes inside JSON objects, and not as the events' bare data."""
     bodies = [event for event in events if event.text.strip() and not is_usual_end(event)]
-    bodies = [event for event in bodies if not _ASIDE_KIND.search(event.name)] or events
+    bodies = [event for event in bodies if _role(event.name) not in _ASIDES] or events
     return 2 * sum(isinstance(event.data, dict) for event in bodies) >= len(bodies)
 
 
 def is_usual_end(event: Event) -> bool:
-    kind = event.kind
-    if _LAST_KIND.fullmatch(kind) and not any(rule.search(kind) for rule in (_ASIDE_KIND, _REASONING_KIND, _PART_KIND)):
-        return True
-    return event.text.strip() == DONE or _done_flag(event) is True
+    return _role(event.kind) == "last" or event.text.strip() == DONE or _done_flag(event) is True
 
 
-def usual_piece(event: Event, structured: bool) -> tuple[str, str] | None:
+@lru_cache(maxsize=256)
+def _role(kind: str) -> str:
+    """What an event is for, going by what it calls itself."""
+    if _ERROR_KIND.fullmatch(kind):
+        return "error"
+    if _REASONING_KIND.search(kind):
+        return "reasoning"
+    if _ASIDE_KIND.search(kind):
+        return "call" if _TOOL_CALL_KIND.fullmatch(kind) else "aside"
+    return "last" if _LAST_KIND.fullmatch(kind) and not _PART_KIND.search(kind) else "text"
+
+
+def _usual_piece(event: Event, structured: bool) -> tuple[str, str] | None:
     if not structured:
         is_note = not event.text or (is_usual_end(event) and isinstance(event.data, dict))
         return None if is_note else ("", _unquoted(event.text))
     if not isinstance(event.data, dict):
         return None
-    texts = {key: _piece_text(event.data[key]) for key in _PIECE_FIELDS if key in event.data}
-    found = {key: text for key, text in texts.items() if text is not None}
-    if "delta" not in found and sum(map(bool, found.values())) > 1 and not _ASIDE_KIND.search(event.kind):
-        raise BadReply(f"sent an event with several fields that could be the answer ({some(found, 7)}); {MAP_IT}")
-    return next((item for item in found.items() if item[1] or item[0] == "delta"), next(iter(found.items()), None))
+    data = event.data
+    found = [(key, text) for key in data if key in _PIECE_FIELDS and (text := _piece_text(data[key])) is not None]
+    if len(found) > 1:
+        found = [item for item in found if item[0] == "delta"] or [item for item in found if item[1]] or found[:1]
+    if len(found) > 1 and _role(event.kind) not in _ASIDES:
+        raise BadReply(f"sent an event with several fields that could be the answer ({some(dict(found), 7)}); {MAP_IT}")
+    return found[0] if found else None
 
 
 def _piece_text(value: Any) -> str | None:
@@ -212,24 +235,26 @@ def _unquoted(text: str) -> str:
 
 
 def _done_flag(event: Event) -> Any:
-    data = event.data if isinstance(event.data, dict) else {}
-    return next((data[key] for key in _DONE_FLAGS if key in data), None)
+    for key in _DONE_FLAGS if isinstance(event.data, dict) else ():
+        if key in event.data:
+            return event.data[key]
+    return None
 
 
 def _refuse_error_event(event: Event) -> None:
     if "tool" not in event.kind.lower():
         refuse_error_envelope(event.data)
-    if _ERROR_KIND.fullmatch(event.kind) or event.name == "error":
+    if _role(event.kind) == "error" or event.name == "error":
         raise reported_error(event.text or "no details")
 
 
-def _joined(pieces: list[_Piece], cumulative: bool | None) -> str:
+def _joined(pieces: list[_Piece], cumulative: bool | None, *, last_closes: bool) -> str:
     """Pieces are deltas, unless each holds all the text so far or the last repeats the whole."""
     if len(pieces) < 2 or cumulative:
         return pieces[-1].text if pieces else ""
     *earlier, last = pieces
     so_far = "".join(piece.text for piece in earlier)
-    stands_apart = last.source != earlier[-1].source or last.in_last_event
+    stands_apart = last.source != earlier[-1].source or last_closes
     if last.text.strip() == so_far.strip() and (stands_apart or (len(earlier) > 1 and cumulative is None)):
         return last.text
     grows = cumulative is None and all(later.text.startswith(before.text) for before, later in pairwise(pieces))
@@ -238,9 +263,9 @@ def _joined(pieces: list[_Piece], cumulative: bool | None) -> str:
     sources = list(dict.fromkeys(piece.source for piece in earlier))
     if len(sources) == 1 and last.source == sources[0]:
         return so_far + last.text
-    if len(sources) == 1 and last.in_last_event and last.text.startswith(so_far):
+    if len(sources) == 1 and last_closes and last.text.startswith(so_far):
         return last.text
-    if len(sources) == 1 and last.in_last_event and last.text.strip(" .![]").lower() in ("done", "end", "ok"):
+    if len(sources) == 1 and last_closes and last.text.strip(" .![]").lower() in ("done", "end", "ok"):
         return so_far
     # Guessing could put a status line in the answer, or leave part of the answer unchecked.
     named = some(dict.fromkeys(piece.source or "unnamed" for piece in pieces))

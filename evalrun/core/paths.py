@@ -4,9 +4,18 @@ import re
 from functools import cache
 from typing import Any
 
+_STEP = re.compile(r"\.([A-Za-z]\w*)|\[(0|-?[1-9][0-9]{0,8})\]", re.ASCII)
+
 
 class JsonPath:
     def __init__(self, text: str):
+        self.text, self.singular = text, True  # whether it names one place, as $.a[0] does and $.a[*] does not
+        # Most paths are only names and indexes. Following those here saves the library's import, which takes
+        # a tenth of a second, and its cost on each event of a stream.
+        self.steps: list[str | int] | None = None
+        if _STEP.sub("", text.strip()) == "$" and text.lstrip().startswith("$"):
+            self.steps = [name or int(index) for name, index in _STEP.findall(text)]
+            return
         import jsonpath
 
         if not text.strip():
@@ -15,21 +24,31 @@ class JsonPath:
             self._query = jsonpath.compile(text.strip())
         except (jsonpath.JSONPathError, re.error, RecursionError) as error:
             raise ValueError(f"{text} is not a JSONPath: {str(error).splitlines()[0]}") from None
-        self.text = text
-        # Whether it names one place, as $.a[0] does, and not several, as $.a[*] does.
         self.singular = isinstance(self._query, jsonpath.JSONPath) and self._query.singular_query()
 
     def findall(self, data: Any) -> list[Any]:
         """Every value that the path selects. Raises ValueError if the data cannot be searched."""
+        if self.steps is not None:
+            return _follow(self.steps, data)
+        if isinstance(data, str):
+            return []  # the library would parse text as a document of its own
         import jsonpath
 
-        if isinstance(data, str):
-            # The library would parse text as a document of its own.
-            return [data] if str(self._query) == "$" else []
         try:
             return list(self._query.findall(data))
         except jsonpath.JSONPathError as error:
             raise ValueError(f"{self.text} cannot be followed: {str(error).splitlines()[0]}") from None
+
+
+def _follow(steps: list[str | int], data: Any) -> list[Any]:
+    for step in steps:
+        if not isinstance(data, dict if isinstance(step, str) else list):
+            return []
+        try:
+            data = data[step]
+        except LookupError:
+            return []
+    return [data]
 
 
 @cache

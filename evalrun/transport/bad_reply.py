@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from evalrun.core.errors import CallError
+from evalrun.core.errors import CallError, RunStopped
 from evalrun.core.text import shorten
-from evalrun.transport.failures import error_message
+from evalrun.transport.failures import NO_QUOTA, error_message
 from evalrun.transport.redaction import Redactor
 from evalrun.transport.reply import parse_json
 
@@ -22,11 +22,17 @@ class BadReply(Exception):
         self.problem, self.quote, self.retryable = problem, quote, retryable
 
 
+class _NoQuota(BadReply):
+    """Streams and gateways say this under status 200."""
+
+
 def cut_short(missing: str) -> BadReply:
     return BadReply(f"sent a stream that was cut short ({missing})", retryable=True)
 
 
 def reported_error(message: str) -> BadReply:
+    if NO_QUOTA.search(message) or message.endswith("(402)"):
+        return _NoQuota("is out of quota or credit", message)
     return BadReply("reported an error", message, retryable=bool(_TRANSIENT.search(message)))
 
 
@@ -44,12 +50,14 @@ def refuse_error_envelope(body: Any) -> None:
 
 @contextmanager
 def reading(who: str, redactor: Redactor) -> Iterator[None]:
-    """Turns whatever goes wrong in reading a reply into a lost sample with a redacted message."""
+    """Turns whatever goes wrong in reading a reply into a lost sample, or a stopped run, with a redacted message."""
     try:
         yield
     except BadReply as bad:
         quote = shorten(" ".join(redactor.text(bad.quote).split()), 300)
         problem = f"{who} {redactor.text(bad.problem)}" + (f": {quote}" if quote else "")
+        if isinstance(bad, _NoQuota):
+            raise RunStopped(problem) from None
         raise CallError(problem, retryable=bad.retryable) from None
     except (AttributeError, LookupError, TypeError) as error:
         detail = shorten(redactor.text(f"{type(error).__name__}: {error}"), 120)

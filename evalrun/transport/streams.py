@@ -1,8 +1,9 @@
 """Server-sent events and newline-delimited JSON, recognised from the reply and split into events."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import httpx
@@ -19,7 +20,7 @@ _SSE_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:(?::|id:|retry:)[^\r\n]*[\r\n]
 _TWO_OBJECTS = re.compile(rb"(?:\xef\xbb\xbf)?\{[^\n]*\}\r?\n\s*\{")
 _EVENT_ENDS = (b"\n\n", b"\r\n\r\n", b"\r\r")
 _PROVIDER_END = re.compile(
-    rb"(?:^|[\r\n])(?:data: ?\[DONE\]|event: ?(?:message_stop|response\.(?:completed|incomplete|failed)))(?:[\r\n]|$)"
+    rb"\n(?:data: ?\[DONE\]|event: ?(?:message_stop|response\.(?:completed|incomplete|failed)))\n"
 )
 
 
@@ -29,12 +30,11 @@ class Event:
     name: str  # SSE's `event:` field; empty without one
     text: str
     data: Any  # the text parsed, if it is a JSON object or array; else None
+    kind: str = field(init=False)  # what it calls itself: its JSON `type` or `event`, or else its SSE name
 
-    @property
-    def kind(self) -> str:
-        """What the event calls itself: by its JSON `type` or `event`, or else by its SSE name."""
+    def __post_init__(self) -> None:
         own = (self.data.get("type") or self.data.get("event")) if isinstance(self.data, dict) else None
-        return own if isinstance(own, str) else self.name
+        self.kind = own if isinstance(own, str) else self.name
 
 
 def framing_of(reply: Reply) -> Framing | None:
@@ -80,7 +80,8 @@ def read_lines(chunks: Chunks) -> Iterator[tuple[float, str]]:
         if b"\n" in chunk:
             *lines, rest = b"".join(pending).split(b"\n")
             pending = [rest]
-            yield from ((at, line.decode("utf-8-sig", "replace").strip()) for line in lines if line.strip())
+            for line in filter(bytes.strip, lines):
+                yield at, line.removeprefix(BOM_UTF8).decode(errors="replace").strip()
 
 
 def json_events(events: list[Event]) -> Iterator[Event]:
@@ -120,10 +121,15 @@ def _event(at: float, name: str, text: str) -> Event:
 class StreamEnd:
     """Sees each chunk, and says when the last event is in: some servers leave a finished stream open."""
 
-    def __init__(self, is_last: Callable[[Event], bool] | None = None):
-        self._is_last = is_last
+    def __init__(self, is_last: Callable[[Event], bool] | None = None, sign: re.Pattern[bytes] | None = None):
+        """`sign` is found in the bytes of any last event, so that the others need not be parsed twice."""
+        self._is_last, self._sign = is_last, sign
         self._pending = bytearray()
         self._framing: Framing | Literal["neither"] | None = None
+
+    def fresh(self) -> "StreamEnd":
+        """Each attempt needs its own."""
+        return StreamEnd(self._is_last, self._sign)
 
     def __call__(self, chunk: bytes) -> bool:
         if self._framing == "neither":
@@ -135,12 +141,12 @@ class StreamEnd:
         if self._framing == "sse" and not self._pending.endswith(_EVENT_ENDS):
             return False
         whole, self._pending = bytes(self._pending), bytearray()
-        if self._framing == "sse" and _PROVIDER_END.search(whole):
+        if self._framing == "sse" and _PROVIDER_END.search(b"\n" + whole.replace(b"\r", b"\n")):
             return True
         return self._holds_last(whole)
 
     def _recognise(self) -> Framing | Literal["neither"] | None:
-        start = bytes(self._pending[:64]).removeprefix(b"\xef\xbb\xbf").lstrip()
+        start = bytes(self._pending[:64]).removeprefix(BOM_UTF8).lstrip()
         if start.startswith((b"data:", b"event:", b"id:", b"retry:", b":")):
             return "sse"
         if start.startswith(b"{"):
@@ -148,7 +154,7 @@ class StreamEnd:
         return None if len(self._pending) < 16 else "neither"
 
     def _holds_last(self, whole: bytes) -> bool:
-        if not self._is_last:
+        if not self._is_last or (self._sign and not self._sign.search(whole)):
             return False
         try:
             return any(map(self._is_last, read_events([(0.0, whole)], "sse" if self._framing == "sse" else "ndjson")))

@@ -42,6 +42,7 @@ def test_as_agent_and_judge(project, server, protocol, stream):
     seen = run(project, *(checked(id, rubric="basic-v1") for id in replies), env=KEYS, expect=3)
     assert (seen["refuses"].exchange.text, seen["refuses"].exchange.refusal) == ("", "I cannot help.")
     assert (seen["capped"].exchange.text, seen["capped"].sample.scores["overall"]) == ("Half an ans", 8)
+    assert seen["capped"].sample.agent.cache_write_tokens == 5
     assert "maxTokens" in seen["only-thinks"].sample.error
     assert seen["filtered"].sample.filtered == (protocol != "anthropic")
     agent, judge = server.agent_requests[0], server.judge_requests[0]
@@ -106,6 +107,21 @@ def test_an_overloaded_stream_is_retried(project, server):
     server.agent = lambda r: model_reply("anthropic", r, Says("Hi")) if server.agent_requests[1:] else overloaded
     project.configure(agent=model_settings(server, "anthropic", stream=True))
     assert run(project, checked("a"), expect=0)["a"].sample.agent.retries == 1
+
+
+@pytest.mark.parametrize(
+    ("protocol", "reply"),
+    [
+        ("openai-responses", lambda: sse([{"type": "error", "code": "insufficient_quota", "message": "Pay"}])),
+        ("openai-chat", lambda: {"error": {"message": "Pay", "code": 402}}),
+    ],
+)
+def test_no_quota_under_status_200_stops_the_run(project, server, protocol, reply):
+    server.agent = lambda request: reply()
+    project.configure(agent=model_settings(server, protocol), concurrency=1)
+    project.cases(*(checked(f"c{n}") for n in range(10)))
+    assert "out of quota or credit: Pay" in project.evalrun("run", expect=3).words
+    assert len(server.requests) < 4
 
 
 def test_an_azure_deployment(project, server):

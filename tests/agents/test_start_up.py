@@ -12,6 +12,7 @@ UNNEEDED = re.compile(
 
 
 def test_a_plain_run_imports_no_other_protocol(project):
+    project.configure(agent={"response": {"text": "$.response"}})
     project.cases(case("a", checks=[{"contains": "Hello"}]))
     imports = project.evalrun("run", env={"PYTHONVERBOSE": "1"}, expect=0).stderr
     loaded = re.findall(r"^import '([\w.]+)'", imports, re.MULTILINE)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from evalrun.agents.answers import Fields, read_body
 from evalrun.agents.streamed import StreamReader
+from evalrun.agents.suggestion import suggest_mapping
 from evalrun.core.config.agent import ResponseMapping
 from evalrun.core.errors import CallError
 from evalrun.core.transcript import Exchange
@@ -17,9 +18,21 @@ from evalrun.transport.bad_reply import reading
 from evalrun.transport.redaction import Redactor
 from evalrun.transport.reply import Reply
 from evalrun.transport.streams import StreamEnd, framing_of
-from tests.agents.wire import BODIES, EVENTS, Says, encode, sse_frames, vercel_events
+from tests.agents.wire import BODIES, EVENTS, Says, encode, pieces, sse_frames, vercel_events
 
-SHAPES = EVENTS | {"vercel": vercel_events}
+
+def own_events(says):
+    calls = [{"type": "tool_call", "name": name, "arguments": arguments} for name, arguments in says.calls]
+    tokens = [{"type": "token", "text": piece, "last": False} for piece in pieces(says.text)]
+    return [{"type": "thinking", "text": says.reasoning}, *tokens, *calls, {"type": "bye", "last": True}]
+
+
+MAPPINGS = {
+    "own-sse": {"done": "bye", "cumulative": False},
+    "own-ndjson": {"text": "$.text", "textEvent": "token", "done": "$.last", "cumulative": False},
+}
+SHAPES = EVENTS | {"vercel": vercel_events} | dict.fromkeys(MAPPINGS, own_events)
+NAMED = ("anthropic", "openai-responses")
 TEXTS = st.lists(st.sampled_from([*'a ї🏃"\\{\r\n\u2028\u0085\ufeff', "data: [DONE]\n\n"]), min_size=1, max_size=12)
 JUNK = st.recursive(
     st.none() | st.booleans() | st.integers(-1, 2) | st.sampled_from(["", "x", "text", "message", "{"]),
@@ -28,15 +41,25 @@ JUNK = st.recursive(
 )
 
 
-def read(chunks):
-    reply = Reply(200, httpx.Headers({"content-type": "text/event-stream"}), list(enumerate(chunks)), 1.0)
+def reader(shape):
+    return StreamReader(Fields(ResponseMapping.model_validate(MAPPINGS.get(shape, {}))))
+
+
+def reply_of(shape, chunks):
+    media_type = "application/x-ndjson" if shape == "own-ndjson" else "text/event-stream"
+    return Reply(200, httpx.Headers({"content-type": media_type}), list(enumerate(chunks)), 1.0)
+
+
+def read(shape, chunks):
+    reply = reply_of(shape, chunks)
     with reading("the agent", Redactor()):
-        return StreamReader(Fields(ResponseMapping())).read(reply, framing_of(reply)).exchange
+        return reader(shape).read(reply, framing_of(reply)).exchange
 
 
-def stream(shape, says, newline="\n"):
-    frames = sse_frames(SHAPES[shape](says), named=shape in ("anthropic", "openai-responses"))
-    return "".join(frames).replace("\n", newline).encode()
+def framed(shape, events, newline="\n"):
+    if shape == "own-ndjson":
+        return "".join(encode(event) + newline.removesuffix("\n") + "\n" for event in events).encode()
+    return "".join(sse_frames(events, named=shape in NAMED)).replace("\n", newline).encode()
 
 
 def damage(data, value):
@@ -56,23 +79,23 @@ def assert_storable(exchange):
 @settings(max_examples=60)
 @given(text=TEXTS.map("".join), newline=st.sampled_from(["\n", "\r\n", "\r"]), size=st.integers(1, 90))
 def test_where_the_bytes_are_split_changes_nothing(shape, text, newline, size):
-    whole = stream(shape, Says(text, [("search", {"q": text})]), newline)
-    chunks, finished = [], StreamEnd()
+    whole = framed(shape, SHAPES[shape](Says(text, [("search", {"q": text})])), newline)
+    chunks, finished = [], reader(shape).end() if shape in MAPPINGS else StreamEnd()
     for start in range(0, len(whole), size):
         chunks.append(whole[start : start + size])
         if ended := finished(chunks[-1]):
             break
-    exchange = read(chunks)
+    exchange = read(shape, chunks)
     assert ended
     assert (exchange.text, exchange.tool_calls[0].arguments) == (text, {"q": text})
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_cut_at_any_byte_gives_an_error_or_the_whole_answer(shape):
-    whole, answers = stream(shape, Says("Привіт", [("go", {})])), set()
+    whole, answers = framed(shape, SHAPES[shape](Says("Привіт", [("go", {})]))), set()
     for end in range(len(whole) + 1):
         with suppress(CallError):
-            exchange = read([whole[:end]])
+            exchange = read(shape, [whole[:end]])
             answers.add((exchange.text, len(exchange.tool_calls or ())))
     assert answers == {("Привіт", 1)}
 
@@ -84,8 +107,11 @@ def test_a_damaged_stream_is_read_or_refused(shape, data):
     events = SHAPES[shape](Says("Hi", [("go", {})], "hm"))
     index = data.draw(st.integers(0, len(events) - 1))
     events[index] = damage(data, events[index])
+    chunks = [framed("own-sse" if shape in NAMED else shape, events)]
     with suppress(CallError):
-        assert_storable(read([frame.encode() for frame in sse_frames(events)]))
+        assert_storable(read(shape, chunks))
+    suggested = suggest_mapping(reply_of(shape, chunks), "Hello")
+    Fields(ResponseMapping.model_validate(suggested))
 
 
 @pytest.mark.parametrize("protocol", BODIES)

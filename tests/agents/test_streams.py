@@ -157,8 +157,9 @@ def test_a_stream_that_is_left_open_ends_at_its_last_event(project, server, even
         yield from sse_frames(events)
         released.wait(60)
 
-    server.agent = lambda request: Response(frames(), headers=SSE)
-    project.configure(agent={"response": mapping, "timeout": 20, "retries": 0})
+    replies = iter([Response("The first attempt fails.", 502), Response(frames(), headers=SSE)])
+    server.agent = lambda request: next(replies)
+    project.configure(agent={"response": mapping, "timeout": 20, "retries": 1})
     try:
         assert run(project, checked("a"), expect=0)["a"].exchange.text == "Hello"
     finally:

@@ -58,7 +58,7 @@ def chat_body(says):
         "created": 1,
         "model": MODEL,
         "choices": [{"index": 0, "message": message, "finish_reason": ending[says.ending]}],
-        "usage": usage | {"prompt_tokens_details": {"cached_tokens": 10}},
+        "usage": usage | {"prompt_tokens_details": {"cached_tokens": 10, "cache_write_tokens": 5}},
     }
 
 
@@ -109,7 +109,7 @@ def responses_body(says):
         "tools": [],
         "usage": {
             "input_tokens": 30,
-            "input_tokens_details": {"cached_tokens": 10, "cache_write_tokens": 0},
+            "input_tokens_details": {"cached_tokens": 10, "cache_write_tokens": 5},
             "output_tokens": 7,
             "output_tokens_details": {"reasoning_tokens": 2},
             "total_tokens": 37,

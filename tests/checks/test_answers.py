@@ -32,6 +32,7 @@ ROWS = [
     ("contains: 3000", "It costs 3000₴", PASS),
     ("contains: [socks, cap, mug]", "socks", 'with "cap" and "mug"; got "socks"'),
     ("contains: socks", "", "got an empty answer"),
+    ("contains: socks", completion("", "content_filter"), "got no answer: the provider's content filter"),
     ("contains: socks", "Socks", "in another letter case"),
     ("contains: [Їжачок, café]", DECOMPOSED, PASS),
     (f"contains: {DECOMPOSED}", "Їжачок і café", PASS),

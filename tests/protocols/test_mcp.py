@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from threading import Barrier
 
 import pytest
 
@@ -134,6 +135,20 @@ def test_a_call_that_was_turned_away_is_sent_again(project):
     server = Scripted(project)
     server.on_call = lambda request: Response("", 429, {"retry-after-ms": "1"}) if server.calls == 1 else None
     assert project.evalrun(*ONCE, expect=0).json["spending"]["agent"]["retries"] == 1
+
+
+def test_a_token_that_expires_under_many_calls_does_not_stop_the_run(project):
+    server, together = Scripted(project, tokenCommand="echo x >> tokens; echo token-$(wc -l < tokens)"), Barrier(6)
+
+    def expired(request):
+        if request.headers["authorization"].endswith("1"):
+            together.wait(30)
+            return Response("expired", 401)
+        return None
+
+    server.on_call = expired
+    outcome = project.evalrun("run", "--json", "--repeats", 6, "--concurrency", 6, expect=0)
+    assert outcome.json["spending"]["agent"]["retries"] == 6
 
 
 def test_a_tool_that_asks_for_input_gives_no_answer(project):

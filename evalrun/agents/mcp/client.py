@@ -34,7 +34,7 @@ class McpClient:
         if config.url is None:
             self._link = StdioLink(config, channel, network.root, env)
         else:
-            self._link = HttpLink(split_url(config.url, "agent.mcp.url").geturl(), channel, config.retries)
+            self._link = HttpLink(split_url(config.url, "agent.mcp.url").geturl(), channel)
         self._stateless, self._session_number = False, 0
         self._connecting = asyncio.Lock()
 

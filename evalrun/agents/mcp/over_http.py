@@ -11,33 +11,21 @@ from evalrun.core.errors import CallError, RunStopped
 from evalrun.core.transcript import Usage
 from evalrun.transport.bad_reply import BadReply, reading
 from evalrun.transport.channel import Channel
-from evalrun.transport.failures import StatusError
+from evalrun.transport.failures import StatusError, Unreachable
 from evalrun.transport.reply import Reply
 from evalrun.transport.streams import StreamEnd
 
 SESSION_HEADER = "mcp-session-id"
 GOODBYE_SECONDS = 2
-# With these statuses the server turned a call away before running it.
-_TURNED_AWAY = (401, 429)
 
 
 class HttpLink:
-    def __init__(self, url: str, channel: Channel, retries: int):
-        self._url, self._channel, self._retries = url, channel, retries
+    def __init__(self, url: str, channel: Channel):
+        self._url, self._channel = url, channel
         self._session: dict[str, str] = {}  # the headers that an earlier revision's handshake settles
 
     async def start(self) -> None:
         """The session is replaced when the next handshake is answered."""
-
-    async def send(self, message: Message, headers: Mapping[str, str], usage: Usage) -> tuple[Message, float]:
-        for _ in range(self._retries if message["method"] == CALL else 0):
-            try:
-                return await self._post(message, headers, usage)
-            except StatusError as error:
-                if not (error.retryable and error.reply.status in _TURNED_AWAY):
-                    raise
-                usage.retries += 1
-        return await self._post(message, headers, usage)
 
     async def aclose(self) -> None:
         if SESSION_HEADER in self._session:
@@ -48,7 +36,7 @@ class HttpLink:
                     )
         self._session = {}
 
-    async def _post(self, message: Message, headers: Mapping[str, str], usage: Usage) -> tuple[Message, float]:
+    async def send(self, message: Message, headers: Mapping[str, str], usage: Usage) -> tuple[Message, float]:
         method = message["method"]
         session = {} if method == "initialize" else self._session
 
@@ -72,7 +60,7 @@ class HttpLink:
             headers={"accept": "application/json, text/event-stream", **session, **headers},
             accept=accept,
             finished=StreamEnd(lambda event: json_rpc.answers(event.data, message)) if "id" in message else None,
-            retry=method != CALL,
+            retry=_never_ran if method == CALL else True,
         )
 
     def _response(self, reply: Reply, message: Message) -> Message:
@@ -90,3 +78,7 @@ class HttpLink:
             if SESSION_HEADER in reply.headers:
                 self._session[SESSION_HEADER] = reply.headers[SESSION_HEADER]
         return response
+
+
+def _never_ran(error: CallError) -> bool:
+    return isinstance(error, Unreachable) or (isinstance(error, StatusError) and error.reply.status in (401, 429))

@@ -30,7 +30,10 @@ class Subject:
         return shorten(self.redact(text), limit)
 
     def quote(self, text: str) -> str:
-        return f'"{self.brief(text)}"' if text else "an empty answer"
+        if text:
+            return f'"{self.brief(text)}"'
+        blocked = self.transcript.exchanges[-1].filtered
+        return "no answer: the provider's content filter blocked it" if blocked else "an empty answer"
 
     def around(self, text: str, part: str) -> str:
         """The stretch of the text that holds `part`."""

@@ -87,8 +87,10 @@ def read_usage(counts: Any, model: Any = None) -> Usage:
     # Anthropic counts cached tokens beside the input; OpenAI counts them inside it.
     read, written = _tokens(counts, "cache_read_input_tokens"), _tokens(counts, "cache_creation_input_tokens")
     usage.input_tokens = _tokens(counts, *_INPUT_TOKENS) + (0 if "prompt_tokens" in counts else read + written)
-    cached = _tokens(details, "cached_tokens") if isinstance(details, dict) else _tokens(counts, "cachedInputTokens")
-    usage.cached_tokens = min(cached or read, usage.input_tokens)
+    details = details if isinstance(details, dict) else counts
+    usage.cached_tokens = min(_tokens(details, "cached_tokens", "cachedInputTokens") or read, usage.input_tokens)
+    uncached = usage.input_tokens - usage.cached_tokens
+    usage.cache_write_tokens = min(_tokens(details, "cache_write_tokens") or written, uncached)
     usage.output_tokens = _tokens(counts, *_OUTPUT_TOKENS)
     return usage
 
