@@ -16,6 +16,9 @@ class Bare(str):
 
     __slots__ = ()
 
+    def __repr__(self) -> str:
+        return str(self)
+
 
 def typed(value: Any) -> Any:
     """The same structure with each bare scalar turned into its number or boolean."""

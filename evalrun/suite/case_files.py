@@ -87,6 +87,8 @@ def _markdown_case(text: str, file: Path) -> RawCase:
 def _cases_in(data: Any, document: Document, path: KeyPath, defaults: dict[str, Any]) -> Iterator[RawCase]:
     if isinstance(data, list):
         for index, item in enumerate(data):
+            # Makes room for the validated cases. Not None, which an alias of this list would pass over in silence.
+            data[index] = "already read"
             yield from _cases_in(item, document, (*path, index), defaults)
     elif isinstance(data, dict) and "id" not in data and ("cases" in data or "defaults" in data):
         for key in data.keys() - _GROUP_KEYS:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalrun.core.case import Case
+from evalrun.core.checks import Check
 from evalrun.core.errors import InputError, InputErrors
 from evalrun.core.results import OVERALL, SAFETY
 from evalrun.core.rubric import Rubric
@@ -36,6 +37,7 @@ class Suite:
     rubrics: dict[str, Rubric]
     cases: dict[str, Case] = field(default_factory=dict)
     places: dict[str, Place] = field(default_factory=dict)
+    known_checks: dict[str, Check] = field(default_factory=dict)  # by how they were written
     _inline: dict[str, Rubric] = field(default_factory=dict)
 
     def rubric_of(self, case: Case) -> Rubric | None:
@@ -90,7 +92,7 @@ def load_suite(project: Project) -> Suite:
 def add_case(suite: Suite, raw: RawCase, kind: str, project: Project) -> None:
     if not isinstance(raw.data, dict):
         raise raw.document.error(raw.path, "this is not a case", "A case is a mapping with an id and an input.")
-    case = validate(Case, {"kind": kind} | _filled_in(raw), raw.document, raw.path)
+    case = _validated({"kind": kind} | _filled_in(raw), raw, suite.known_checks)
     if first := suite.places.get(case.id):
         problem = f"the id {case.id} is already used at {project.relative(first.file)}:{first.line}"
         raise raw.document.error((*raw.path, "id"), problem, "Give each case its own id.")
@@ -101,6 +103,16 @@ def add_case(suite: Suite, raw: RawCase, kind: str, project: Project) -> None:
         remedy = did_you_mean(case.rubric, suite.rubrics, "rubrics") + " Text with spaces is an inline rubric."
         raise raw.document.error((*raw.path, "rubric"), f"there is no rubric {folder}/{case.rubric}.md", remedy)
     suite.cases[case.id], suite.places[case.id] = case, Place(raw.document.file, raw.line)
+
+
+def _validated(data: dict[str, Any], raw: RawCase, known_checks: dict[str, Check]) -> Case:
+    """Cases often repeat a check, and one object for all of them saves a large suite a quarter of its memory."""
+    spellings = [repr(check) for check in listed(data.get("checks", []))]
+    if spellings and all(spelling in known_checks for spelling in spellings):
+        data["checks"] = [known_checks[spelling] for spelling in spellings]
+    case = validate(Case, data, raw.document, raw.path)
+    known_checks.update(zip(spellings, case.checks, strict=True))
+    return case
 
 
 def _filled_in(raw: RawCase) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from evalrun.cli.app import build_app
 from evalrun.suite.schemas import schemas
 from tests.support.manual import PAGES, blocks
 from tests.support.project import RUBRIC
+from tests.support.server import grade
 
 TEXTS = {page: page.read_text(encoding="utf-8") for page in PAGES}
 MANUAL = "\n".join(TEXTS.values())
@@ -50,6 +51,12 @@ def test_every_setting_and_command_is_in_the_manual():
     assert [name for name in ROOT_COMMAND.commands if f"evalrun {name}" not in MANUAL] == []
 
 
+def scoring_every_criterion(request):
+    schema = request.json["response_format"]["json_schema"]["schema"]
+    score = 4 if "score=4" in request.text else 9
+    return grade(score, **dict.fromkeys(schema["properties"]["scores"]["properties"], score))
+
+
 def test_the_readme_from_init_to_a_red_diff(project, server, tmp_path):
     def answering(score):
         calls = [{"name": "suggest_gifts", "arguments": {"budget": 3000}}]
@@ -60,6 +67,7 @@ def test_the_readme_from_init_to_a_red_diff(project, server, tmp_path):
     init, doctor, run, save, run_again, diff = [words for words in steps[2:] if words]
     project.evalrun(*init, expect=0)
     project.configure()
+    server.judge = scoring_every_criterion
     project.write("cases/readme.yaml", *blocks("../README.md", "yaml"))
     answering(9)
     for step in (doctor, run, save):

@@ -190,3 +190,11 @@ def test_the_lecture_examples_work_unchanged(project, server, name, first, last)
     assert project.evalrun("diff", "--json", expect=0).cases["gift-ideas-5"]["overall"] == 9
     assert server.agent_requests[0].json["userMessage"].endswith("3000₴")
     assert server.judge_requests[0].json["messages"][0]["content"].startswith(rubric)
+
+
+def test_checks_that_differ_only_in_quotes_stay_apart(project, server):
+    server.agent = lambda _: {"response": "Done", "toolCalls": [{"name": "pay", "arguments": {"sum": 5}}]}
+    line = "- {id: %s, input: Hi, checks: [{toolCalled: {name: pay, arguments: {sum: %s}}}]}\n"
+    project.write("cases/a.yaml", line % ("number", "5") + line % ("text", "'5'") + line % ("again", "5"))
+    statuses = {key: entry["status"] for key, entry in project.evalrun("run", "--json").cases.items()}
+    assert statuses == {"number": "passed", "text": "failed", "again": "passed"}
