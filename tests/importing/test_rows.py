@@ -48,6 +48,13 @@ def test_openai_evals_samples(project):
     assert entry["expectedBehavior"] == "Agrees with one of these reference answers:\n- 4\n- four"
 
 
+def test_ideal_answers_as_an_exact_check_accept_any_one(project):
+    samples = lines(*({"input": said, "ideal": ["4.0", "four"]} for said in ("four", "4.0", "410", "fourteen")))
+    cases = bring(project, "samples.jsonl", samples, "--map", "equals=ideal").cases
+    results = project.evalrun("run", "--repeats", 1, "--json").cases
+    assert [results[entry["id"]]["status"] for entry in cases] == ["passed", "passed", "failed", "failed"]
+
+
 def test_mt_bench_turns_are_asked_in_order_and_the_judge_sees_their_references(project, server):
     question = {"question_id": 7, "category": "math", "turns": ["2+2?", "Twice that?"], "reference": ["", "Eight"]}
     [entry] = bring(project, "question.jsonl", lines(question)).cases

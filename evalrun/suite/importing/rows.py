@@ -1,11 +1,11 @@
 """Rows with named columns: spreadsheets, JSON, DeepEval goldens, openai/evals samples and MT-Bench questions."""
 
 import re
-from typing import Any
+from typing import Any, TypeGuard
 
 from evalrun.core.values import listed
 from evalrun.suite.importing.cells import is_blank, key_of, pick, text, texts, unpacked
-from evalrun.suite.importing.columns import FIELDS, USUAL_NAMES, Columns
+from evalrun.suite.importing.columns import FIELDS, USUAL_NAMES, Columns, usual_field
 from evalrun.suite.importing.draft import Draft, Step
 from evalrun.suite.importing.ledger import Ledger
 from evalrun.suite.importing.messages import ask_last, content_text, expected_calls, is_chat, read_messages, replay
@@ -63,6 +63,10 @@ def convert_row(row: Row, columns: Columns, ledger: Ledger, *, logged: bool = Fa
 
 def _first(fields: Fields, field: str) -> Any:
     return fields[field][0][1] if field in fields else None
+
+
+def _is_texts(value: Any) -> TypeGuard[list[str]]:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
 def _join_instruction(fields: Fields) -> None:
@@ -139,7 +143,7 @@ def _read_input(fields: Fields, draft: Draft) -> list[str]:
 
 def _messages_of(message: Any) -> list[Any]:
     """A list of texts is a conversation; a list of parts is one message."""
-    return message if isinstance(message, list) and all(isinstance(item, str) for item in message) else [message]
+    return message if _is_texts(message) else [message]
 
 
 def _choices(choices: Any, draft: Draft) -> str:
@@ -188,7 +192,7 @@ def _read_labels(fields: Fields, draft: Draft) -> None:
 def _read_expectations(fields: Fields, draft: Draft) -> None:
     paragraphs = draft.expect.paragraphs
     for name, value in fields.get("expectedBehavior", []):
-        is_list = isinstance(value, list) and all(isinstance(item, str) for item in value)
+        is_list = _is_texts(value)
         body = "\n".join(f"- {item}" for item in value) if is_list else text(value)
         if USUAL_NAMES.get(key_of(name)) == "expectedBehavior" or _is_plain_wish(name, value):
             paragraphs.append(body)
@@ -199,8 +203,7 @@ def _read_expectations(fields: Fields, draft: Draft) -> None:
             for step, answer in zip(draft.steps, each, strict=False):
                 step.expect.add_references([] if is_blank(answer) else [text(answer)])
         else:
-            several = isinstance(value, list) and all(isinstance(item, str) for item in value)
-            draft.expect.add_references(texts(value) if several else [text(value)])
+            draft.expect.add_references(texts(value) if _is_texts(value) else [text(value)])
     for name, value in fields.get("facts", []):
         facts = "\n".join(f"- {fact}" for fact in texts(value)) if isinstance(unpacked(value), list) else text(value)
         paragraphs.append(f"Is consistent with these facts:\n{facts}")
@@ -224,8 +227,11 @@ def _read_checks(fields: Fields, draft: Draft) -> None:
     checks = draft.expect.checks
     for _, value in fields.get("checks", []):
         checks += listed(unpacked(value))
-    for _, value in fields.get("equals", []):
-        checks.append({"equals": value})
+    for name, value in fields.get("equals", []):
+        if usual_field(name) == "reference" and _is_texts(value):  # several right answers, not one JSON list
+            checks.append({"regex": f"^\\s*(?:{'|'.join(map(re.escape, value))})\\s*$"})
+        else:
+            checks.append({"equals": value})
     for _, value in fields.get("regex", []):
         checks.append({"regex": value})
     for field in _PHRASE_CHECKS:
