@@ -19,18 +19,27 @@ KILLS, CASES, REPEATS, CONCURRENCY = 50, 1000, 3, 8
 def main():
     rng = random.Random(4)
     with tempfile.TemporaryDirectory() as folder, serving(latency=0.05) as url:
-        root = Path(folder)
+        root, client = Path(folder), httpx.Client(trust_env=False)
+
+        def calls_made():
+            return sum(client.get(f"{url}/calls").json().values())
+
         write_suite(root, CASES, url)
         start_up = timed(root, "run", "--dry-run").wall
         command = ["run", "--resume", "--concurrency", str(CONCURRENCY)]
         for _ in range(KILLS):
             with subprocess.Popen([EVALRUN, *command], cwd=root, stderr=subprocess.DEVNULL) as process:
-                time.sleep(rng.uniform(start_up / 2, start_up + 1))
+                if rng.random() < 0.2:
+                    time.sleep(rng.uniform(0, start_up))
+                else:
+                    goal = calls_made() + rng.randint(1, 200)
+                    while calls_made() < goal and process.poll() is None:
+                        time.sleep(rng.uniform(0, 0.02))
                 assert process.poll() is None, "the run ended before it could be killed"
                 process.kill()
-        before_the_end = sum(httpx.get(f"{url}/calls", trust_env=False).json().values())
+        before_the_end = calls_made()
         timed(root, *command)
-        calls = sum(httpx.get(f"{url}/calls", trust_env=False).json().values())
+        calls = calls_made()
         (journal,) = root.glob(".evalrun/runs/*/journal.jsonl")
         entries = [json.loads(line) for line in journal.read_bytes().splitlines()]
     seen = Counter((entry["type"], entry["case"], entry["sample"]["repeat"]) for entry in entries if "sample" in entry)
