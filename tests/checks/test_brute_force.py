@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections import Counter
+from functools import cache
 from itertools import product
 from pathlib import Path
 
@@ -18,22 +19,36 @@ from tests.support.project import SHARED, case
 MODES = [("exact", False), ("subset", False), *product(("inOrder", "anyOrder"), (True, False))]
 
 
-def assignments(wanted, offered, fits, taken=()):
-    """Every way to give each wanted item an offered one of its own."""
-    if len(taken) == len(wanted):
-        yield taken
-        return
-    for index, item in enumerate(offered):
-        if index not in taken and fits(wanted[len(taken)], item):
-            yield from assignments(wanted, offered, fits, (*taken, index))
+def assignable(wanted, offered, fits, ordered):
+    """Tries every way to give each wanted item an offered one of its own."""
+
+    @cache
+    def search(position, free):
+        return position == len(wanted) or any(
+            search(position + 1, tuple(other for other in free if (other > index if ordered else other != index)))
+            for index in free
+            if fits(wanted[position], offered[index])
+        )
+
+    return search(0, tuple(range(len(offered))))
+
+
+def assignable_in_any_order(wanted, offered, fits):
+    """One tool at a time, since no call fits another tool's entry: all at once is too slow."""
+    return all(
+        assignable(*([item for item in side if item["name"] == name] for side in (wanted, offered)), fits, False)
+        for name in {item["name"] for item in wanted}
+    )
 
 
 def brute_force(mode, allow_extra, expected, actual, fits):
     if mode == "subset":
-        return any(True for _ in assignments(actual, expected, lambda call, entry: fits(entry, call)))
-    if len(expected) > len(actual) or (not allow_extra and len(expected) != len(actual)):
+        return assignable_in_any_order(actual, expected, lambda call, entry: fits(entry, call))
+    if not allow_extra and len(expected) != len(actual):
         return False
-    return any(mode == "anyOrder" or list(way) == sorted(way) for way in assignments(expected, actual, fits))
+    if mode == "anyOrder":
+        return assignable_in_any_order(expected, actual, fits)
+    return assignable(expected, actual, fits, True)
 
 
 def same(one, other):
