@@ -3,12 +3,9 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 
-from evalrun.engine.agent_process import started_agent
 from evalrun.suite.project import Project
 from evalrun.transport.channel import Network
 from evalrun.transport.redaction import Redactor
-
-__all__ = ["open_network", "started_agent"]
 
 
 @asynccontextmanager

@@ -7,7 +7,8 @@ from dataclasses import replace
 from evalrun.agents.base import Agent
 from evalrun.core.case import Case
 from evalrun.core.errors import InputError, InputErrors
-from evalrun.engine.access import open_network, started_agent
+from evalrun.engine.access import open_network
+from evalrun.engine.agent_process import started_agent
 from evalrun.engine.judging import Judges
 from evalrun.engine.planning import rubrics_of
 from evalrun.engine.pricing import is_priced

@@ -16,7 +16,8 @@ from evalrun.core.examination import AgentFinding, Examination, JudgeFinding, Tr
 from evalrun.core.rubric import Rubric
 from evalrun.core.text import did_you_mean
 from evalrun.core.transcript import Exchange, Transcript, Usage
-from evalrun.engine.access import open_network, started_agent
+from evalrun.engine.access import open_network
+from evalrun.engine.agent_process import started_agent
 from evalrun.engine.judging import Judges
 from evalrun.grading.checks import Checker
 from evalrun.grading.judge import Judge
