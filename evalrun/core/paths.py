@@ -42,12 +42,13 @@ class JsonPath:
 
 def _follow(steps: list[str | int], data: Any) -> list[Any]:
     for step in steps:
-        if not isinstance(data, dict if isinstance(step, str) else list):
+        if isinstance(step, str):
+            present = isinstance(data, dict) and step in data
+        else:
+            present = isinstance(data, list) and -len(data) <= step < len(data)
+        if not present:
             return []
-        try:
-            data = data[step]
-        except LookupError:
-            return []
+        data = data[step]
     return [data]
 
 
