@@ -243,3 +243,8 @@ def test_a_large_unchanged_suite_has_few_suspects_and_improvements():
 def test_the_interval_of_a_group_is_as_narrow_as_its_repeats_however_far_it_fell():
     low, high = gate(many(3, [2.9, 3, 3.1]), many(3, [8.9, 9, 9.1])).totals.change.interval
     assert -6.2 < low < -6 < high < -5.8
+
+
+def test_a_drop_beyond_any_jump_of_a_large_suite_is_proven():
+    rest = many(1000, [9, 9, 8]) | many(100, [8, 5, 5], prefix="jumpy")
+    assert reds(gate({"a": [1, 2, 3] * 4} | rest, {"a": [8, 9, 10]} | rest)) == {"case-regression"}

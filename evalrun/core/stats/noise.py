@@ -7,12 +7,14 @@ from math import fsum, inf, sqrt
 
 from evalrun.core.stats.distributions import student_tail
 from evalrun.core.stats.jumps import Coin, Tail, clean_drops, coin_of, rounded_up, striking_drops, strikingness
-from evalrun.core.stats.series import Pair
+from evalrun.core.stats.series import TOLERANCE, Pair
 
 # The floor under a case's variance, in units of the suite's.
 FLOOR = 0.4
 # Where either of two tests will do, the first gets this share of the level and the second the rest.
 FIRST_SHARE = 0.8
+# This many noisy cases have shown how far noise can jump, so a drop beyond all their jumps is not one.
+MANY_COINS = 200
 # A t statistic under this is chance at any level that the gate uses.
 _HOPELESS = 1.0
 
@@ -49,6 +51,8 @@ class SuiteNoise:
         return max(jumping, smooth)
 
     def _by_jumps(self, pair: Pair) -> float:
+        if pair.drop > self._widest_jump + TOLERANCE:
+            return 0.0
         size, floor = pair.new.size, FLOOR * self.variance
         if size not in self._striking:
             self._striking[size] = striking_drops(self._coins, size, floor)
@@ -88,6 +92,10 @@ class SuiteNoise:
     @cached_property
     def _coins(self) -> Counter[Coin]:
         return Counter(filter(None, map(coin_of, self._pairs)))
+
+    @cached_property
+    def _widest_jump(self) -> float:
+        return max(coin.jump for coin in self._coins) if self._coins.total() >= MANY_COINS else inf
 
     @cached_property
     def _deviations(self) -> list[tuple[float, int]]:
