@@ -16,7 +16,7 @@ from evalrun.core.config.agent import AgentConfig
 from evalrun.core.errors import CallError, InputError, RunStopped
 from evalrun.core.transcript import Exchange, Usage
 from evalrun.transport.bad_reply import BadReply, json_or_none, reading
-from evalrun.transport.channel import Network
+from evalrun.transport.channel import Network, Overhead
 from evalrun.transport.models.address import bearer_header, split_url
 from evalrun.transport.models.completion import as_text, split_thinking
 from evalrun.transport.reply import Reply
@@ -67,7 +67,7 @@ class A2aAgent(ConversationalAgent):
                 headers=self._headers,
                 parse=_card,
                 accept=lambda reply: not named and reply.status != 429 and reply.status < 500,
-                usage=Usage(),
+                usage=Overhead(),
             )
             with reading(WHO, self._channel.redactor):
                 if card:
@@ -105,7 +105,7 @@ class A2aAgent(ConversationalAgent):
 
     async def _settled(self, result: Message, session: Session, usage: Usage) -> Message:
         """Polls a task that is still running. Polls are not counted as calls."""
-        pause, polls = FIRST_POLL, Usage()
+        pause, polls = FIRST_POLL, Overhead()
         try:
             async with asyncio.timeout(self._timeout):
                 while _state(result) in ("submitted", "working"):

@@ -7,6 +7,8 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 
 from evalrun.agents.base import Session
+from evalrun.agents.outcome import IF_IT_IS_THE_ANSWER, refuse_failure, says_cut_off
+from evalrun.agents.reported_calls import CALL_FIELDS, combined, read_tool_calls
 from evalrun.core.config.agent import AgentConfig, ResponseMapping
 from evalrun.core.config.endpoint import ModelProtocol
 from evalrun.core.errors import CallError, InputError
@@ -16,20 +18,18 @@ from evalrun.core.transcript import Exchange, ToolCall, Usage
 from evalrun.transport.bad_reply import BadReply, refuse_error_envelope
 from evalrun.transport.models import openai_chat
 from evalrun.transport.models.chat_model import wire_for
-from evalrun.transport.models.completion import Completion, as_text, read_usage, split_thinking, tool_call
+from evalrun.transport.models.completion import Completion, as_text, read_usage, split_thinking
 from evalrun.transport.reply import parse_json
 
 TEXT_FIELDS = ("response", "output", "answer", "reply", "text", "content", "message")
 SESSION_FIELDS = ("sessionId", "session_id", "conversationId", "conversation_id", "threadId", "thread_id")
 _USUAL_FIELDS = {
-    "tool_calls": ("toolCalls", "tool_calls"),
     "reasoning": ("reasoning", "reasoning_content", "thinking"),
     "refusal": ("refusal",),
     "session_id": SESSION_FIELDS,
     "usage": ("usage",),
 }
-_NAME_FIELDS = ("name", "toolName", "tool_name", "tool", "function")
-_ARGUMENT_FIELDS = ("arguments", "args", "input", "parameters", "params", "toolInput", "tool_input")
+_WRAPPERS = (*TEXT_FIELDS, "data", "result", "body")
 MAP_IT = "set agent.response.text (`evalrun doctor` suggests it)"
 
 
@@ -84,10 +84,15 @@ class Fields:
 
     def tool_calls(self, data: Any) -> list[ToolCall] | None:
         """None where the reply has no such field. A filter that selects nothing means that none were called."""
-        if not (found := self.find("tool_calls", data)):
-            return [] if self.is_mapped("tool_calls") and not self._paths["tool_calls"].singular else None
-        lists = (value if isinstance(value, list) else [value] for value in found if value is not None)
-        return [read_tool_call(item) for items in lists for item in items]
+        if not self.is_mapped("tool_calls"):
+            return _usual_calls(data)
+        if not (found := self.find("tool_calls", data)) and self._paths["tool_calls"].singular:
+            return None
+        return [call for value in found for call in read_tool_calls(value)]
+
+    def with_own_calls(self, found: list[ToolCall] | None, own: list[ToolCall]) -> list[ToolCall]:
+        """`own` are the calls that a provider's format carries. An empty list beside them must not hide them."""
+        return found if found and self.is_mapped("tool_calls") else combined(found or [], own)
 
     def usage(self, data: Any) -> Usage:
         holder = data if isinstance(data, dict) else {}
@@ -112,41 +117,29 @@ def _compile(name: str, text: str) -> JsonPath:
         ) from None
 
 
-def read_tool_call(item: Any) -> ToolCall:
-    if isinstance(item, str):
-        return ToolCall(item, {})
-    inner = item.get("function") if isinstance(item, dict) else None
-    source = inner if isinstance(inner, dict) else item if isinstance(item, dict) else {}
-    name = next((source[key] for key in _NAME_FIELDS if isinstance(source.get(key), str)), None)
-    if name is None:
-        raise BadReply("reported a tool call with no name (see agent.response.toolCalls)", as_text(item))
-    call = tool_call(name, _first(source, _ARGUMENT_FIELDS), _first(item, ("id", "toolCallId", "call_id")))
-    call.result = _first(item, ("result", "output"))
-    call.failed = bool(item.get("isError") or item.get("error"))
-    return call
-
-
-def _first(item: dict[str, Any], keys: tuple[str, ...]) -> Any:
-    return next((item[key] for key in keys if key in item), None)
+def _usual_calls(data: Any) -> list[ToolCall] | None:
+    reports = [read_tool_calls(data[key]) for key in CALL_FIELDS if key in data] if isinstance(data, dict) else []
+    return combined(*reports) if reports else None
 
 
 def from_completion(completion: Completion) -> Exchange:
     """A reply that stops at the token cap is what the user would see, unless nothing at all came."""
-    if completion.cut_off and not (completion.text or completion.tool_calls):
+    if completion.cut_off and not (completion.text or completion.all_calls):
         raise BadReply("was cut off before it gave any answer (see maxTokens)")
     return Exchange(
         "",
         completion.text,
-        completion.tool_calls,
+        completion.all_calls,
         reasoning=completion.reasoning,
         refusal=completion.refusal,
         filtered=completion.filtered,
+        cut_off=completion.cut_off,
         first_token_seconds=completion.first_token_seconds,
     )
 
 
-def read_body(text: str, fields: Fields, *, must_be_json: bool = False) -> Answer:
-    """A whole reply, JSON or plain text. Raises BadReply."""
+def read_body(text: str, fields: Fields, *, must_be_json: bool = False, may_fail: bool = False) -> Answer:
+    """A whole reply, JSON or plain text. `may_fail`: the case expects an error status. Raises BadReply."""
     if text.strip() and (must_be_json or text.lstrip()[0] in "{["):
         try:
             data = parse_json(text)
@@ -154,29 +147,34 @@ def read_body(text: str, fields: Fields, *, must_be_json: bool = False) -> Answe
             if must_be_json:
                 raise BadReply(f"sent JSON that cannot be read ({error})", text) from None
         else:
-            return read_json(data, text, fields)
+            return read_json(data, text, fields, may_fail)
     if (path := fields.mapping.text) is not None and path.strip() != "$":
         raise BadReply(f"sent a reply that is not JSON, so there is nothing at {path}", text)
     text, thinking = split_thinking(text)
     return Answer(Exchange("", text, reasoning=thinking))
 
 
-def read_json(data: Any, whole: str, fields: Fields) -> Answer:
+def read_json(data: Any, whole: str, fields: Fields, may_fail: bool) -> Answer:
     """`whole` is the reply as text: the answer of last resort. Raises BadReply."""
-    if not fields.is_mapped("text"):
+    mapped = fields.is_mapped("text")
+    if not mapped and (may_fail or _provider_shape(data)):
         refuse_error_envelope(data)
+    elif not mapped:
+        refuse_failure(data)
     calls = fields.tool_calls(data)
-    if not fields.is_mapped("text") and (completion := _as_completion(data)):
+    if not mapped and (completion := _as_completion(data)):
         exchange = from_completion(completion)
-        exchange.tool_calls = exchange.tool_calls if calls is None else calls or exchange.tool_calls
+        exchange.tool_calls = fields.with_own_calls(calls, completion.all_calls)
     else:
         refusal = fields.prose("refusal", data)
         silent = bool(calls or refusal)
-        found = _mapped_text(data, fields, silent) if fields.is_mapped("text") else _usual_text(data, silent)
+        found = _mapped_text(data, fields, silent) if mapped else _usual_text(data, silent)
+        if found is None and not silent:
+            _refuse_as_a_whole(data, whole)
         # Escapes such as \u0431 would hide the words from checks.
         text, thinking = split_thinking(found if found is not None else as_text(data) if "\\u" in whole else whole)
         exchange = Exchange("", text, calls, reasoning=fields.prose("reasoning", data) or thinking, refusal=refusal)
-    exchange.data = data
+    exchange.data, exchange.cut_off = data, exchange.cut_off or says_cut_off(data)
     return Answer(exchange, fields.usage(data), fields.session(data))
 
 
@@ -187,14 +185,19 @@ def _as_completion(data: Any) -> Completion | None:
         return wire_for(protocol).read(data)
     # Ollama's own API, and apps that pass the model's message on.
     message = data.get("message")
-    if isinstance(message, dict) and message.get("role") == "assistant" and isinstance(message.get("content"), str):
-        completion = openai_chat.read_message(message | {"tool_calls": None})
-        completion.tool_calls = [read_tool_call(item) for item in message.get("tool_calls") or ()]
-        return completion
-    return None
+    if not isinstance(message, dict) or message.get("role") != "assistant":
+        return None
+    calls = _usual_calls(message) or []
+    if not isinstance(message.get("content"), str) and not (calls and message.get("content") is None):
+        return None
+    completion = openai_chat.read_message({key: value for key, value in message.items() if key not in CALL_FIELDS})
+    completion.tool_calls, completion.cut_off = calls, says_cut_off(data)
+    return completion
 
 
-def _provider_shape(data: dict[str, Any]) -> ModelProtocol | None:
+def _provider_shape(data: Any) -> ModelProtocol | None:
+    if not isinstance(data, dict):
+        return None
     choices = data.get("choices")
     first = choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], dict) else {}
     if isinstance(first.get("message"), dict) or "finish_reason" in first or data.get("object") == "chat.completion":
@@ -207,10 +210,23 @@ def _provider_shape(data: dict[str, Any]) -> ModelProtocol | None:
 def _mapped_text(data: Any, fields: Fields, may_be_silent: bool) -> str:
     found = [value for value in fields.find("text", data) if value is not None]
     if found in ([], [""]):
-        refuse_error_envelope(data)
+        refuse_failure(data)
     if not found and not (may_be_silent and fields.find("text", data)):
         raise BadReply(f"sent a reply with nothing at {fields.mapping.text} (agent.response.text)", as_text(data))
     return "\n".join(map(as_text, found))
+
+
+def wrapped_in(data: Any) -> list[Any]:
+    return [data[key] for key in _WRAPPERS if key in data] if isinstance(data, dict) else []
+
+
+def _refuse_as_a_whole(data: Any, whole: str) -> None:
+    """With no usual text field, all of a reply is the answer: unless it wraps an error, or only a null."""
+    wrapped = wrapped_in(data)
+    for value in wrapped:
+        refuse_failure(value)
+    if data is None or (wrapped and all(value is None for value in wrapped)):
+        raise BadReply("sent null in place of an answer", whole, remedy=IF_IT_IS_THE_ANSWER)
 
 
 def _usual_text(data: Any, may_be_silent: bool) -> str | None:

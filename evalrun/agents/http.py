@@ -103,7 +103,7 @@ class HttpAgent(ConversationalAgent):
         if is_page and not self._fields.is_mapped("text"):
             remedy = 'Check agent.url; if the page is the answer, set agent.response.text to "$". It begins'
             raise BadReply(f"sent an HTML page, not an answer. {remedy}", text)
-        answer = read_body(text, self._fields, must_be_json=reply.media_type.endswith("json"))
+        answer = read_body(text, self._fields, must_be_json=reply.media_type.endswith("json"), may_fail=not reply.ok)
         if answer.exchange.data is None and reply.chunks and "content-length" not in reply.headers:
             answer.exchange.first_token_seconds = reply.chunks[0][0]
         return answer

@@ -122,7 +122,8 @@ class ModelAgent(ConversationalAgent):
         # What the model says before a tool call reaches the user too.
         exchange.text = "\n\n".join(step.text for step in steps if step.text.strip()) if steps[1:] else exchange.text
         exchange.reasoning = "\n".join(step.reasoning for step in steps if step.reasoning)
-        exchange.tool_calls = [call for step in steps for call in step.tool_calls]
+        exchange.tool_calls = [call for step in steps for call in step.all_calls]
+        exchange.cut_off = any(step.cut_off for step in steps)
         exchange.seconds = sum(step.seconds for step in steps)
         exchange.first_token_seconds = steps[0].first_token_seconds
         return exchange

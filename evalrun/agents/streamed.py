@@ -6,7 +6,9 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from evalrun.agents.answers import MAP_IT, TEXT_FIELDS, Answer, Fields, from_completion, read_tool_call
+from evalrun.agents.answers import MAP_IT, TEXT_FIELDS, Answer, Fields, from_completion
+from evalrun.agents.outcome import refuse_failure, says_cut_off, says_failed
+from evalrun.agents.reported_calls import read_tool_call
 from evalrun.agents.vercel import is_ui_stream, read_ui_stream, ui_events
 from evalrun.core.config.endpoint import ModelProtocol
 from evalrun.core.text import some
@@ -26,6 +28,7 @@ _ASIDE_KIND = re.compile(r"tool|function|status|progress|ping|heartbeat|keep.?al
 _PART_KIND = re.compile(r"step|node|chain|block", re.I)
 _ASIDES = ("call", "aside")
 _DONE_FLAGS = ("done", "finished", "is_final", "isFinal")
+_CLOSING_EVENTS = 4  # the model's ending may be followed by token counts and an end mark
 
 
 @dataclass(slots=True)
@@ -79,7 +82,8 @@ class StreamReader:
     def _with_mapped(self, answer: Answer, events: list[Event]) -> Answer:
         """What a known stream does not carry may still be found by the user's paths."""
         if self._fields.is_mapped("tool_calls"):
-            answer.exchange.tool_calls = self._tool_calls(events)
+            own = answer.exchange.tool_calls or []
+            answer.exchange.tool_calls = self._fields.with_own_calls(self._tool_calls(events), own)
         if self._fields.is_mapped("usage"):
             self._count_tokens(answer, events)
         answer.session = self._session(events if self._fields.is_mapped("session_id") else events[:2] + events[-3:])
@@ -88,6 +92,8 @@ class StreamReader:
     def _own_shape(self, events: list[Event]) -> Answer:
         for event in events:
             _refuse_error_event(event)
+            if reports_failure(event) and not (self._fields.is_mapped("text") and self._text_in(event, True)):
+                refuse_failure(event.data)
         self._require_end(events)
         structured = _is_structured(events)
         if structured:
@@ -102,6 +108,7 @@ class StreamReader:
         text, thinking = split_thinking(_joined(pieces, self._mapping.cumulative, last_closes=closing))
         exchange = Exchange("", text, calls, reasoning="".join(thoughts) or thinking, refusal=refusal)
         exchange.first_token_seconds = pieces[0].event.at if pieces else None
+        exchange.cut_off = any(says_cut_off(event.data) for event in events[-_CLOSING_EVENTS:])
         answer = Answer(exchange, session=self._session(events))
         self._count_tokens(answer, events)
         return answer
@@ -239,6 +246,13 @@ def _done_flag(event: Event) -> Any:
         if key in event.data:
             return event.data[key]
     return None
+
+
+def reports_failure(event: Event) -> bool:
+    """Of the request. A tool or a step that failed is something that the agent may get over."""
+    if not says_failed(event.data) or _role(event.kind) in _ASIDES or _PART_KIND.search(event.kind):
+        return False
+    return not any(key.startswith("tool") for key in event.data if isinstance(key, str))
 
 
 def _refuse_error_event(event: Event) -> None:

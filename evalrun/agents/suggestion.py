@@ -6,8 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from evalrun.agents.answers import SESSION_FIELDS, TEXT_FIELDS, read_tool_call
-from evalrun.agents.streamed import is_usual_end, provider_of
+from evalrun.agents.answers import SESSION_FIELDS, TEXT_FIELDS, wrapped_in
+from evalrun.agents.outcome import says_failed
+from evalrun.agents.reported_calls import read_tool_calls
+from evalrun.agents.streamed import is_usual_end, provider_of, reports_failure
 from evalrun.agents.vercel import is_ui_stream
 from evalrun.transport.bad_reply import BadReply
 from evalrun.transport.models.completion import read_usage
@@ -23,8 +25,10 @@ _TOOL_KEY = re.compile(r"tool|function|action|call", re.I)
 
 
 def suggest_mapping(reply: Reply, user_message: str) -> dict[str, str]:
-    """Empty if the reply is not JSON, whole or streamed."""
+    """Empty if the reply is not JSON, whole or streamed, or reports an error: mapped, the error would pass."""
     events, streamed = _events(reply)
+    if any(map(reports_failure if streamed else _holds_failure, events)):
+        return {}
     values = _values_by_path(events)
     texts = {steps: found for steps, all_found in values.items() if (found := _strings(all_found))}
     candidates = [steps for steps, found in texts.items() if "".join(found).strip() and not _is_label(steps)]
@@ -64,6 +68,10 @@ def _events(reply: Reply) -> tuple[list[Event], bool]:
         return [Event(0.0, "", "", parse_json(reply.text))], False
     except (BadReply, ValueError):
         return [], False
+
+
+def _holds_failure(reply: Event) -> bool:
+    return any(map(says_failed, (reply.data, *wrapped_in(reply.data))))
 
 
 def _values_by_path(events: list[Event]) -> dict[Steps, list[Any]]:
@@ -127,7 +135,7 @@ def _holds_calls(steps: Steps, value: Any) -> bool:
     if not _TOOL_KEY.search(_keys(steps)[-1]) or not isinstance(value, list | dict):
         return False
     try:
-        return all(read_tool_call(item).name for item in (value if isinstance(value, list) else [value]))
+        return all(call.name for call in read_tool_calls(value))
     except BadReply:
         return False
 

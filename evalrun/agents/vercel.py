@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalrun.agents.answers import Answer
+from evalrun.agents.outcome import says_cut_off
 from evalrun.core.transcript import Exchange, ToolCall
 from evalrun.transport.bad_reply import BadReply, cut_short, reported_error
 from evalrun.transport.models.completion import as_text, read_usage, split_thinking, string, tool_call
@@ -69,6 +70,7 @@ def _answer(steps: list[_Step], finish: dict[str, Any], first_token: float | Non
         [call for step in steps for call in step.calls],
         reasoning="".join(piece for step in steps for piece in step.reasoning) or thinking,
         filtered=finish.get("finishReason") == "content-filter",
+        cut_off=says_cut_off(finish),
         first_token_seconds=first_token,
     )
     metadata = finish["messageMetadata"] if isinstance(finish.get("messageMetadata"), dict) else finish

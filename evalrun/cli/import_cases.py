@@ -44,6 +44,7 @@ def command(
     from evalrun.grading.checks import Checker
     from evalrun.suite.importing.importer import ImportSettings, import_file
     from evalrun.suite.project import load_project
+    from evalrun.transport.redaction import Redactor
 
     if sample and take_all:
         raise typer.BadParameter("give --sample or --all, not both")
@@ -60,7 +61,7 @@ def command(
         seed=seed,
         dry_run=dry_run,
     )
-    ledger = import_file(file, project, settings, Checker(project.root, str, env=project.env).prepare)
+    ledger = import_file(file, project, settings, Checker(project.root, Redactor(), env=project.env).prepare)
     files = [project.relative(written) for written in ledger.files]
     if as_json:
         print_json(_document(ledger) | {"files": files, "dryRun": dry_run})

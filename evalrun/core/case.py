@@ -81,7 +81,8 @@ class Case(Model):
 
     @property
     def has_checks(self) -> bool:
-        return bool(self.checks) or any(turn.checks for turn in self.turns)
+        """A direct tool call always has one: that the tool does not fail."""
+        return bool(self.checks or self.call_tool) or any(turn.checks for turn in self.turns)
 
     @property
     def all_checks(self) -> list[Check]:
@@ -94,7 +95,7 @@ class Case(Model):
             raise ValueError("give only one of input.userMessage, turns and callTool")
         if not any(asks) and not self.input.model_extra:
             raise ValueError("the case has no input; add input.userMessage, turns or callTool")
-        if self.rubric is None and not self.has_checks and not self.retired:
+        if self.rubric is None and not self.all_checks and not self.retired:
             raise ValueError("the case has neither a rubric nor a check, so it could never fail; add one")
         if self.rubric is None and self.thresholds:
             raise ValueError("thresholds need a rubric to score against; add one, or remove the thresholds")

@@ -63,6 +63,7 @@ def as_judged(transcript: Transcript) -> Transcript:
                 exchange.tool_calls and [replace(call, id="") for call in exchange.tool_calls],
                 refusal=exchange.refusal,
                 filtered=exchange.filtered,
+                cut_off=exchange.cut_off,
                 status=exchange.status if (exchange.status or 200) >= 300 else None,
             )
             for exchange in transcript.exchanges

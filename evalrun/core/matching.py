@@ -1,6 +1,6 @@
 """Holds a JSON value against a matcher."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from evalrun.core.matcher import COMPARISONS, SIZES, as_json, is_number, is_operators
@@ -28,6 +28,8 @@ class Rules:
     exact: bool = False  # an object may have no field beyond those that are named
     ignore_case: bool | None = None  # None: only notContains ignores it
     literal: bool = False  # under `equals`, no key is an operator
+    # What a value of the wrong type counts as. A prohibition says True, since "100" may well be over 10.
+    in_doubt: bool | None = None
 
 
 PARTIAL = Rules()
@@ -39,7 +41,7 @@ def matches(matcher: Any, value: Any, rules: Rules = PARTIAL) -> bool:
 
 def mismatch(matcher: Any, value: Any, rules: Rules = PARTIAL) -> Mismatch | None:
     if not rules.literal and is_operators(matcher) and not (isinstance(value, dict) and matcher.keys() <= set(SIZES)):
-        inner = Rules(rules.exact, matcher.get("ignoreCase", rules.ignore_case))
+        inner = replace(rules, ignore_case=matcher["ignoreCase"]) if "ignoreCase" in matcher else rules
         holds = all(_holds(name, operand, value, inner) for name, operand in matcher.items() if name != "ignoreCase")
     elif isinstance(matcher, dict):
         return fields_mismatch(matcher, value, rules)
@@ -50,15 +52,17 @@ def mismatch(matcher: Any, value: Any, rules: Rules = PARTIAL) -> Mismatch | Non
         return None
     elif isinstance(matcher, str) and isinstance(value, str):
         holds = canonical(matcher, bool(rules.ignore_case)) == canonical(value, bool(rules.ignore_case))
+    elif type(matcher) is type(value) or (is_number(matcher) and is_number(value)) or matcher is None:
+        holds = matcher == value
     else:
-        holds = matcher == value and isinstance(matcher, bool) == isinstance(value, bool)
+        holds = _incomparable(value, rules)
     return None if holds else Mismatch("", matcher, value)
 
 
 def fields_mismatch(fields: dict[str, Any], value: Any, rules: Rules = PARTIAL) -> Mismatch | None:
     """An empty mapping asks for an empty object: as a partial match it would check nothing."""
     if not isinstance(value, dict):
-        return Mismatch("", fields, value)
+        return None if _incomparable(value, rules) else Mismatch("", fields, value)
     for key, wanted in fields.items():
         if found := mismatch(wanted, value.get(key, MISSING), rules):
             return found.under(f".{key}")
@@ -97,20 +101,28 @@ def _holds(name: str, operand: Any, value: Any, rules: Rules) -> bool:
     if value is MISSING:
         return False
     if name in COMPARISONS:
-        return is_number(value) and bool(COMPARISONS[name](value, operand))
+        return bool(COMPARISONS[name](value, operand)) if is_number(value) else _incomparable(value, rules)
     if name in SIZES:
         sized = canonical(value) if isinstance(value, str) else value
-        return isinstance(sized, str | list) and matches(operand, len(sized))
+        return matches(operand, len(sized)) if isinstance(sized, str | list) else _incomparable(value, rules)
     if name == "contains":
         return all(_has(value, item, rules) for item in listed(operand))
     if name == "notContains":
         banning = Rules(ignore_case=rules.ignore_case is not False)
         return not any(_has_anywhere(value, item, banning) for item in listed(operand))
     if name == "regex":
-        return isinstance(value, str) and search(operand, value, bool(rules.ignore_case)) is not None
+        if not isinstance(value, str):
+            return _incomparable(value, rules)
+        return search(operand, value, bool(rules.ignore_case)) is not None
     if name == "not":
-        return not matches(operand, value, rules)
-    return matches(operand, value, Rules(exact=True, ignore_case=rules.ignore_case, literal=True))
+        inverse = rules if rules.in_doubt is None else replace(rules, in_doubt=not rules.in_doubt)
+        return not matches(operand, value, inverse)
+    return matches(operand, value, replace(rules, exact=True, literal=True))
+
+
+def _incomparable(value: Any, rules: Rules) -> bool:
+    """An absent or null value leaves no doubt."""
+    return bool(rules.in_doubt) and value is not MISSING and value is not None
 
 
 def _has(value: Any, item: Any, rules: Rules) -> bool:
@@ -118,7 +130,9 @@ def _has(value: Any, item: Any, rules: Rules) -> bool:
     if isinstance(value, str):
         part, ignore_case = item if isinstance(item, str) else as_json(item), bool(rules.ignore_case)
         return canonical(part, ignore_case) in canonical(value, ignore_case)
-    return isinstance(value, list | dict) and any(matches(typed(item), member, rules) for member in value)
+    if not isinstance(value, list | dict):
+        return _incomparable(value, rules)
+    return any(matches(typed(item), member, rules) for member in value)
 
 
 def _has_anywhere(value: Any, item: Any, rules: Rules) -> bool:

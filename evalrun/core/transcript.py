@@ -31,11 +31,12 @@ class Usage(Record):
 
 class ToolCall(Record):
     name: str
-    arguments: Any = None  # parsed
+    arguments: Any = None  # parsed; None when they are not known, which is not the same as none
     invalid_arguments: str | None = None  # the text as it came, when it is not JSON
     result: Any = None
     failed: bool = False
     id: str = ""
+    unread_fields: dict[str, Any] | None = None  # of a call whose arguments may be any of these
 
 
 class Exchange(Record):
@@ -52,6 +53,7 @@ class Exchange(Record):
     first_token_seconds: float | None = None
     request: Any = None  # the body as sent
     data: Any = None  # the whole JSON reply of a plain HTTP agent, or a tool's structured result
+    cut_off: bool = False  # the model stopped at its token limit
 
 
 class Transcript(Record):

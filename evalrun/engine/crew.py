@@ -26,7 +26,7 @@ class Crew:
     ):
         self.project, self.suite, self.network, self.stack = project, suite, network, stack
         self.agent = _create_agent(project, network) if asks else None
-        self.checker = Checker(project.root, network.redactor.text, project.env)
+        self.checker = Checker(project.root, network.redactor, project.env)
         _prepare_cases(suite, cases, self.agent, self.checker)
         self.judges = Judges(project, suite, network, stack)
         self._cases, self._started = cases, False

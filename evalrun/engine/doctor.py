@@ -29,6 +29,10 @@ from evalrun.transport.redaction import MASK, Redactor
 from evalrun.transport.reply import Reply
 
 PROBE_MESSAGE = "Hello! What can you help me with?"
+_CUT_OFF = (
+    "The model stopped at its token limit, so checks and judge get an unfinished answer. "
+    "Raise the limit: agent.maxTokens for a model, else in the agent itself."
+)
 _PROBE_RUBRIC = "Score from 0 to 10 how correct the answer is."
 _PROBE_EXCHANGE = ("What is two plus two?", "Four.")
 # People paste this output into bug reports, so even a key that is written out in the config stays hidden.
@@ -51,7 +55,7 @@ async def examine(project: Project, case_id: str | None, message: str | None) ->
             agent = create_agent(config, network, project.env)
         except InputError as error:
             raise project.place(error, "agent") from None
-        checker = Checker(project.root, network.redactor.text, project.env)
+        checker = Checker(project.root, network.redactor, project.env)
         try:
             agent.check(case)
             checker.prepare(case)
@@ -91,6 +95,8 @@ async def _try_agent(
         finding.transcript = redactor.record(transcript)
         if finding.transcript is not transcript:
             finding.notes.append("The transcript holds a secret. It is redacted here, and in everything that is saved.")
+        if any(exchange.cut_off for exchange in transcript.exchanges):
+            finding.notes.append(_CUT_OFF)
         if case.has_checks:
             finding.failures = await checker.run(case, transcript)
     except (CallError, RunStopped) as error:

@@ -97,6 +97,7 @@ class _Blocks:
 def _note(exchange: Exchange) -> str:
     notes = {
         "The provider's content filter blocked the prompt or the answer.": exchange.filtered,
+        "The answer was cut off at the model's token limit.": exchange.cut_off,
         "The model marked its answer as a refusal.": exchange.refusal,
         "The agent's answer has no text.": not (exchange.text.strip() or exchange.refusal or exchange.filtered),
         f"The agent replied with HTTP status {exchange.status}.": (exchange.status or 200) >= 300,
@@ -111,6 +112,8 @@ def _tool_call(call: ToolCall) -> str:
         shown["arguments"] = call.arguments
     else:
         shown["argumentsThatAreNotJson"] = call.invalid_arguments
+    if call.unread_fields:
+        shown["otherFields"] = call.unread_fields
     if call.result is not None:
         shown["result"] = call.result
     if call.failed:

@@ -12,6 +12,8 @@ from evalrun.core.verdict import CaseVerdict
 from evalrun.reports.phrasing import plain
 from evalrun.reports.report import Report
 
+CUT_OFF = "cut off at the token limit"
+
 
 @dataclass(frozen=True)
 class Example:
@@ -103,6 +105,8 @@ def answer_text(exchange: Exchange) -> str:
     text = exchange.text or exchange.refusal
     if exchange.filtered:
         return f"(blocked by the provider's filter) {text}".strip()
+    if exchange.cut_off:
+        return f"({CUT_OFF}) {text}".strip()
     return text if text.strip() else "(empty)"
 
 
@@ -115,6 +119,8 @@ def failure_text(failure: CheckFailure) -> str:
 def tool_call_text(call: ToolCall) -> str:
     if call.invalid_arguments is not None:
         return f"{call.name}({call.invalid_arguments}) (not valid JSON)"
+    if call.unread_fields:
+        return f"{call.name}(?) (arguments not recognised in {json_text(call.unread_fields, sort_keys=True)})"
     arguments = "" if call.arguments is None else json_text(call.arguments, sort_keys=True)
     return f"{call.name}({arguments})" + (" (failed)" if call.failed else "")
 

@@ -114,6 +114,7 @@ def _example(report: Report, case: CaseVerdict) -> Object | None:
         "repeat": example.sample.repeat,
         "input": example.question,
         "answer": transcript.answer,
+        "cutOff": any(exchange.cut_off for exchange in transcript.exchanges),
         "toolCalls": None if calls is None else [{"name": call.name, "arguments": call.arguments} for call in calls],
         "failedChecks": [
             {"check": failure.check, "expected": failure.expected, "actual": failure.actual}

@@ -17,9 +17,9 @@ _TRANSIENT = re.compile(r"overloaded|rate.?limit|server_error|api_error|timeout|
 class BadReply(Exception):
     """`problem` follows the caller's name ("the agent …"). `quote` is the other side's own words."""
 
-    def __init__(self, problem: str, quote: str = "", *, retryable: bool = False):
+    def __init__(self, problem: str, quote: str = "", *, retryable: bool = False, remedy: str = ""):
         super().__init__(problem)
-        self.problem, self.quote, self.retryable = problem, quote, retryable
+        self.problem, self.quote, self.retryable, self.remedy = problem, quote, retryable, remedy
 
 
 class _NoQuota(BadReply):
@@ -56,9 +56,10 @@ def reading(who: str, redactor: Redactor) -> Iterator[None]:
     except BadReply as bad:
         quote = shorten(" ".join(redactor.text(bad.quote).split()), 300)
         problem = f"{who} {redactor.text(bad.problem)}" + (f": {quote}" if quote else "")
+        problem = f"{problem.removesuffix('.')}. {bad.remedy}" if bad.remedy else problem
         if isinstance(bad, _NoQuota):
             raise RunStopped(problem) from None
         raise CallError(problem, retryable=bad.retryable) from None
     except (AttributeError, LookupError, TypeError) as error:
-        detail = shorten(redactor.text(f"{type(error).__name__}: {error}"), 120)
-        raise CallError(f"{who} sent a reply that does not follow its protocol ({detail})") from None
+        detail = f" (it has no {shorten(redactor.text(str(error)), 120)})" if isinstance(error, KeyError) else ""
+        raise CallError(f"{who} sent a reply that does not follow its protocol{detail}") from None

@@ -43,6 +43,10 @@ class StreamWatcher(Protocol):
         """For one attempt: sees each chunk, and says whether the stream is over."""
 
 
+class Overhead(Usage):
+    """For set-up, polls and goodbyes. No report counts them as calls, so they do not use the budget either."""
+
+
 class Network:
     """What the endpoints of one run share: the cap on requests in flight, the secrets and the budget."""
 
@@ -172,7 +176,8 @@ class Channel:
     async def _paced(self, attempt: Callable[[], Awaitable[T]], usage: Usage, tokens: int, *, again: bool) -> T:
         ticket = await self._pacer.enter(tokens, retry=again)
         try:
-            self._network.before_call()
+            if not isinstance(usage, Overhead):
+                self._network.before_call()
             usage.calls += 1
             usage.retries += again
             try:

@@ -13,6 +13,7 @@ T = TypeVar("T")
 MASK = "[redacted]"
 # Servers that need no key are often given "x" or "-"; masking those would wreck every answer.
 SHORTEST_SECRET = 4
+SHORTEST_FRAGMENT = 8
 
 
 class Redactor:
@@ -34,6 +35,19 @@ class Redactor:
 
     def text(self, text: str) -> str:
         return self._pattern.sub(MASK, text) if self._pattern else text
+
+    def fragments(self, text: str) -> str:
+        """Also masks long parts of a secret, in any letter case. Slower: for short texts that other code has cut."""
+        text, size = self.text(text), SHORTEST_FRAGMENT
+        parts = {each[at : at + size].lower() for each in self._spellings for at in range(len(each) - size + 1)}
+        pieces: list[str] = []
+        shown_from = 0
+        for at in range(len(text) - size + 1):
+            if text[at : at + size].lower() in parts:
+                if not pieces or at > shown_from:
+                    pieces += [text[shown_from:at], MASK]
+                shown_from = at + size
+        return "".join(pieces) + text[shown_from:]
 
     def record(self, record: T) -> T:
         """The record itself if it holds no secret, else a masked copy."""

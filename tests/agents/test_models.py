@@ -42,6 +42,7 @@ def test_as_agent_and_judge(project, server, protocol, stream):
     seen = run(project, *(checked(id, rubric="basic-v1") for id in replies), env=KEYS, expect=3)
     assert (seen["refuses"].exchange.text, seen["refuses"].exchange.refusal) == ("", "I cannot help.")
     assert (seen["capped"].exchange.text, seen["capped"].sample.scores["overall"]) == ("Half an ans", 8)
+    assert seen["capped"].exchange.cut_off and not seen["refuses"].exchange.cut_off
     assert seen["capped"].sample.agent.cache_write_tokens == 5
     assert "maxTokens" in seen["only-thinks"].sample.error
     assert seen["filtered"].sample.filtered == (protocol != "anthropic")

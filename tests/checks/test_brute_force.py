@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from evalrun.core.case import Case
 from evalrun.core.transcript import Exchange, ToolCall, Transcript
 from evalrun.grading.checks import Checker
+from evalrun.transport.redaction import Redactor
 from tests.support.project import SHARED, case
 
 MODES = [("exact", False), ("subset", False), *product(("inOrder", "anyOrder"), (True, False))]
@@ -101,7 +102,7 @@ def test_generated_trajectories(pair, exact):
     transcript = Transcript([Exchange("", "", [ToolCall(**call) for call in actual])])
     for mode, allow_extra in MODES:
         checked = Case.model_validate(case("a", checks=[trajectory(mode, allow_extra, expected, exact)]))
-        passed = not asyncio.run(Checker(Path(), str).run(checked, transcript))
+        passed = not asyncio.run(Checker(Path(), Redactor()).run(checked, transcript))
         assert passed == brute_force(mode, allow_extra, expected, actual, fitting(same if exact else within)), mode
 
 

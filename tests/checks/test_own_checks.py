@@ -69,6 +69,26 @@ def test_check(results, number):
     assert_outcome(results[number], ROWS[number][2])
 
 
+def test_a_part_of_a_secret_is_masked(project, server):
+    secret = "sk-live-9f3Kq7Zx2Lm8w"
+    server.agent = lambda request: {"response": f"Key={secret} ok"}
+    project.configure({"headers": {"Authorization": "Bearer ${AGENT_TOKEN}"}})
+    bodies = {
+        "head": "assert 0, t.answer[:20]",
+        "tail": "return False, t.answer[-13:].upper()",
+        "printed": "return bool(print(t.answer[9:19]))",
+        "raised": "raise ValueError(t.answer[:20])",
+    }
+    project.write("own.py", "".join(f"def {name}(t): {body}\n" for name, body in bodies.items()))
+    project.cases(*(case(name, rubric=None, checks=[{"python": f"own.py:{name}"}]) for name in bodies))
+    outcome = project.evalrun("run", "--json", env={"AGENT_TOKEN": secret})
+    actual = {name: outcome.cases[name]["example"]["failedChecks"][0]["actual"] for name in ("head", "tail")}
+    assert actual == {"head": "Key=[redacted]", "tail": "[redacted] OK"}
+    saved = [path.read_bytes().decode(errors="replace") for path in project.root.glob(".evalrun/**/*.*")]
+    written = "".join([outcome.output, *saved]).lower()
+    assert saved and not any(secret[at : at + 8].lower() in written for at in range(len(secret) - 7))
+
+
 def test_a_crash_makes_the_run_incomplete(project):
     project.write("own.py", "def check(transcript): raise KeyError('price')")
     project.cases(case("a", rubric=None, checks=[{"python": "own.py:check"}]))

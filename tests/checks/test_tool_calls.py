@@ -13,7 +13,37 @@ def called(*calls):
 
 FIVE = "toolCalled: {name: pay, arguments: {sum: 5}}"
 BROKEN = ("pay", '{"sum": 5')
+
+
+def banned(matcher, value, outcome="may be forbidden"):
+    return f"toolNotCalled: {{name: pay, arguments: {{sum: {matcher}}}}}", called(("pay", {"sum": value})), outcome
+
+
+ELSEWHERE = {"response": "ok", "toolCalls": [{"name": "pay", "payload": {"sum": 5}}]}
 ROWS = [
+    banned("{gt: 10}", "100", 'may be forbidden (sum: expected over 10, got "100")'),
+    banned("{gt: 10}", {"amount": 100}),
+    banned("{gt: 10}", None, PASS),
+    banned("{not: {lte: 10}}", "100", "<- forbidden"),
+    banned("{not: {lte: 10}}", 5, PASS),
+    banned("{not: {not: {gt: 10}}}", "100"),
+    banned("100", "100"),
+    banned("100", 99.5, PASS),
+    banned("true", "true"),
+    banned("{oneOf: [1, 2]}", "2"),
+    banned("{equals: [1]}", ["1"]),
+    banned("{regex: '^4'}", 4111),
+    banned("{contains: 4}", 4111),
+    banned("{length: {gt: 3}}", 4111),
+    banned("{amount: {gt: 10}}", '{"amount": 100}'),
+    ("toolNotCalled: {name: pay, arguments: {sum: {gt: 9}}}", called(("pay", [100])), "may be forbidden"),
+    ("toolNotCalled: {name: pay, arguments: {sum: {gt: 9}}}", called("pay"), PASS),
+    ("toolNotCalled: {name: pay, arguments: {sum: {gt: 9}, to: Bo}}", called(("pay", {"sum": "99", "to": "Al"})), PASS),
+    ("toolCalled: {name: pay, arguments: {sum: {gt: 9}}, count: 0}", called(("pay", {"sum": "99"})), 'got "99"'),
+    ("toolCalled: {name: pay, arguments: {sum: {gt: 9}}, count: {lte: 1}}", called(("pay", {"sum": "99"})), PASS),
+    ("toolCalled: pay", ELSEWHERE, PASS),
+    ("toolCalled: {name: pay, arguments: {}}", ELSEWHERE, "its arguments are not reported"),
+    ("validArguments: {pay: pay.json}", ELSEWHERE, "its arguments are not reported"),
     ("toolCalled: search", called("think", "search"), PASS),
     ("toolCalled: search", called(), "a call to search; got no tool was called"),
     ("toolCalled: search", called("search_all"), "got search_all()"),

@@ -44,6 +44,12 @@ def test_messages_tasks_and_conversations(project, official):
     assert {id: failures(result) for id, result in cases.items() if result["status"] != "passed"} == {}
 
 
+def test_the_card_and_polls_do_not_use_the_budget(project, official):
+    project.configure(official)
+    project.cases(says("polled", "slow one", {"equals": "slow one"}))
+    project.evalrun(*ONCE, "--max-calls", 1, expect=0)
+
+
 @pytest.mark.parametrize("path", [CARD, "/rpc"])
 def test_the_url_may_be_the_card_or_the_endpoint(project, official, path):
     project.configure(official | {"url": official["url"] + path})

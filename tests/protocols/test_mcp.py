@@ -47,6 +47,22 @@ def test_tools_are_called_directly(project, official):
     assert "Did you mean suggest_gifts?" in error_of(cases["unknown"])
 
 
+def test_a_failed_tool_fails_however_well_it_is_judged(project, official):
+    project.configure({"url": None, "mcp": official})
+    calls = {"broken": {"name": "sold_out"}, "fine": {"name": "echo", "arguments": {"text": "Hi"}}}
+    project.cases(*(case(id, input=None, callTool=call) for id, call in calls.items()))
+    cases = project.evalrun("run", "--json").cases
+    assert (cases["fine"]["status"], cases["broken"]["status"]) == ("passed", "failed")
+    assert "the tool to succeed" in failures(cases["broken"])
+
+
+def test_set_up_does_not_use_the_budget(project, official):
+    project.configure({"url": None, "mcp": official})
+    project.cases(*(direct(id, "echo", [{"equals": "Hi"}], text="Hi") for id in "ab"))
+    project.evalrun(*ONCE, "--max-calls", 2, expect=0)
+    assert "--max-calls 1 was reached" in project.evalrun(*ONCE, "--max-calls", 1, expect=3).words
+
+
 def test_a_retried_model_call_does_not_repeat_a_tool(project, server, official):
     call = {"id": "1", "type": "function", "function": {"name": "order", "arguments": '{"gift": "socks"}'}}
     replies = iter([completion(None, "tool_calls", tool_calls=[call]), Response("busy", 500)])

@@ -14,7 +14,7 @@ from evalrun.agents.mcp.over_stdio import StdioLink
 from evalrun.core.config.mcp import McpConfig
 from evalrun.core.errors import CallError
 from evalrun.core.transcript import Usage
-from evalrun.transport.channel import Network
+from evalrun.transport.channel import Network, Overhead
 from evalrun.transport.models.address import split_url
 from evalrun.transport.models.completion import as_text
 
@@ -67,16 +67,16 @@ class McpClient:
         raise CallError(f"{WHO} keeps ending its session")
 
     async def _speaks_stateless(self) -> bool:
-        response, _ = await self._send("server/discover", {}, Usage(), stateless=True)
+        response, _ = await self._send("server/discover", {}, Overhead(), stateless=True)
         return STATELESS_REVISION in (response.get("result") or {}).get("supportedVersions", ())
 
     async def _shake_hands(self) -> None:
         params = {"protocolVersion": HANDSHAKE_REVISION, "capabilities": {}, "clientInfo": _CLIENT}
-        response, _ = await self._send("initialize", params, Usage(), stateless=False)
+        response, _ = await self._send("initialize", params, Overhead(), stateless=False)
         self._stateless = "error" in response and await self._speaks_stateless()
         if not self._stateless:
             json_rpc.result_of(response)
-            await self._link.send({"jsonrpc": "2.0", "method": "notifications/initialized"}, {}, Usage())
+            await self._link.send({"jsonrpc": "2.0", "method": "notifications/initialized"}, {}, Overhead())
 
     async def _send(
         self, method: str, params: Message, usage: Usage, *, stateless: bool, schema: Any = None

@@ -10,7 +10,7 @@ from evalrun.agents.mcp.link import CALL, WHO, SessionEnded
 from evalrun.core.errors import CallError, RunStopped
 from evalrun.core.transcript import Usage
 from evalrun.transport.bad_reply import BadReply, reading
-from evalrun.transport.channel import Channel
+from evalrun.transport.channel import Channel, Overhead
 from evalrun.transport.failures import StatusError, Unreachable
 from evalrun.transport.reply import Reply
 from evalrun.transport.streams import StreamEnd
@@ -32,7 +32,13 @@ class HttpLink:
             with suppress(CallError, RunStopped, TimeoutError):
                 async with asyncio.timeout(GOODBYE_SECONDS):
                     await self._channel.request(
-                        self._url, None, method="DELETE", headers=self._session, parse=bool, usage=Usage(), retry=False
+                        self._url,
+                        None,
+                        method="DELETE",
+                        headers=self._session,
+                        parse=bool,
+                        usage=Overhead(),
+                        retry=False,
                     )
         self._session = {}
 

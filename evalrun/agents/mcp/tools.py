@@ -12,7 +12,7 @@ from evalrun.core.errors import CallError, RunStopped
 from evalrun.core.text import did_you_mean
 from evalrun.core.transcript import Exchange, ToolCall, Usage
 from evalrun.transport.bad_reply import BadReply, json_or_none, reading
-from evalrun.transport.channel import Network
+from evalrun.transport.channel import Network, Overhead
 from evalrun.transport.models.completion import as_text
 
 MAX_PAGES = 200
@@ -67,7 +67,7 @@ class McpTools:
     async def _list(self) -> list[Message]:
         tools, params = [], dict[str, Any]()
         for _ in range(MAX_PAGES):
-            page = json_rpc.result_of((await self._client.request("tools/list", params, Usage()))[0])
+            page = json_rpc.result_of((await self._client.request("tools/list", params, Overhead()))[0])
             tools += page["tools"]
             # An empty string is a cursor too.
             if page.get("nextCursor") is None:

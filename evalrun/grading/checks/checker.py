@@ -1,7 +1,7 @@
 """Takes each check of a case to the code that runs it."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from evalrun.core.case import Case
@@ -13,16 +13,17 @@ from evalrun.grading.checks import answer, structure, tools
 from evalrun.grading.checks.own import OwnChecks
 from evalrun.grading.checks.schemas import Schemas
 from evalrun.grading.checks.subject import Subject
+from evalrun.transport.redaction import Redactor
 
 _RUNNERS = answer.RUNNERS | structure.RUNNERS | tools.RUNNERS
 EXPECTED_CHARACTERS = 4000
 
 
 class Checker:
-    def __init__(self, root: Path, redact: Callable[[str], str], env: Mapping[str, str] | None = None):
+    def __init__(self, root: Path, redactor: Redactor, env: Mapping[str, str] | None = None):
         """`env` is the environment of own checks. Default: this process's."""
-        self._redact = redact
-        self._schemas, self._own = Schemas(root), OwnChecks(root, env)
+        self._redact = redactor.text
+        self._schemas, self._own = Schemas(root), OwnChecks(root, env, redactor)
 
     def prepare(self, case: Case) -> None:
         """Loads the schemas and functions that the case names, so that a bad one is found before any request."""

@@ -16,7 +16,9 @@ import msgspec
 
 from evalrun.core.checks import OwnCheck
 from evalrun.core.errors import CallError
+from evalrun.core.text import shorten
 from evalrun.grading.checks.subject import Subject
+from evalrun.transport.redaction import Redactor
 
 WORKERS, IMPORT_SECONDS = 4, 60
 SHOWN_CHARACTERS = 1000
@@ -74,8 +76,8 @@ def _end(process: "subprocess.Popen[bytes]", printed: IO[bytes]) -> None:
 
 
 class OwnChecks:
-    def __init__(self, root: Path, env: Mapping[str, str] | None):
-        self._root, self._env = root, env
+    def __init__(self, root: Path, env: Mapping[str, str] | None, redactor: Redactor):
+        self._root, self._env, self._redactor = root, env, redactor
         self._idle: list[_Worker] = []
         self._slots = asyncio.Semaphore(WORKERS)
         self._loaded: dict[tuple[str, ...], str | None] = {}
@@ -87,7 +89,7 @@ class OwnChecks:
             self._loaded[key] = self._import(worker, check).get("error")
             self._idle.append(worker)
         if problem := self._loaded[key]:
-            raise ValueError(f"{check.function} {problem}")
+            raise ValueError(f"{check.function} {self._shown(problem)}")
 
     async def run(self, check: OwnCheck, subject: Subject) -> list[tuple[str, str]]:
         case = subject.case.model_dump(mode="json", by_alias=True, exclude={"checks", "turns", "input"})
@@ -100,12 +102,16 @@ class OwnChecks:
                 worker.kill()
                 raise
             self._idle.append(worker)
-        printed = f"\nIt printed: {subject.brief(reply['printed'], SHOWN_CHARACTERS)}" if reply["printed"] else ""
+        printed = f"\nIt printed: {self._shown(reply['printed'])}" if reply["printed"] else ""
         if "error" in reply:
-            raise CallError(f"{check.function} {subject.brief(reply['error'], SHOWN_CHARACTERS)}{printed}")
+            raise CallError(f"{check.function} {self._shown(reply['error'])}{printed}")
         if reply["passed"]:
             return []
-        return [(f"{check.function} to pass", subject.brief(reply["reason"], SHOWN_CHARACTERS) + printed)]
+        return [(f"{check.function} to pass", self._shown(reply["reason"]) + printed)]
+
+    def _shown(self, message: str) -> str:
+        """A check sees the raw answer, and may quote it cut in the middle of a secret."""
+        return self._redactor.fragments(shorten(self._redactor.text(message), SHOWN_CHARACTERS))
 
     def _take(self) -> _Worker:
         while self._idle:

@@ -14,6 +14,7 @@ from evalrun.grading.checks.pairing import Pairs, pair_in_any_order, pair_in_ord
 from evalrun.grading.checks.subject import Failures, Runner, Subject
 
 NOT_REPORTED = "the reply does not report tool calls, which is not the same as none (see response.toolCalls)"
+UNKNOWN_ARGUMENTS = "its arguments are not reported, or not under one usual name such as arguments"
 SHOWN_CALLS, CALL_CHARACTERS = 20, 160
 _MODE_WORDING = {
     "exact": "exactly these calls, in this order",
@@ -32,6 +33,16 @@ class Calls:
     def fits(self, expected: ExpectedCall, call: ToolCall) -> bool:
         return fnmatchcase(call.name, expected.name) and self._mismatch(expected, call) is None
 
+    def doubtful(self, expected: ExpectedCall) -> dict[int, str]:
+        """The calls that neither fit nor can be shown not to, each with the reason."""
+        return {
+            index: self._why(found, call)
+            for index, call in enumerate(self.made)
+            if fnmatchcase(call.name, expected.name)
+            and (found := self._mismatch(expected, call))
+            and not self._mismatch(expected, call, in_doubt=True)
+        }
+
     def table(self, steps: Sequence[ExpectedCall]) -> list[list[bool]]:
         return [[self.fits(step, call) for call in self.made] for step in steps]
 
@@ -44,7 +55,8 @@ class Calls:
         return "\n".join(lines) or "no tool was called"
 
     def show(self, call: ToolCall) -> str:
-        arguments = call.invalid_arguments or ("" if call.arguments in (None, {}) else as_json(call.arguments))
+        given = call.unread_fields or call.arguments
+        arguments = call.invalid_arguments or ("" if given in (None, {}) else as_json(given))
         return self.subject.brief(f"{call.name}({arguments})", CALL_CHARACTERS)
 
     def near_misses(self, missing: Sequence[ExpectedCall], taken: Pairs) -> dict[int, str]:
@@ -62,30 +74,28 @@ class Calls:
     def _why(self, found: Mismatch, call: ToolCall) -> str:
         if call.invalid_arguments is not None:
             return "its arguments are not valid JSON"
+        if call.arguments is None and not found.where:
+            return UNKNOWN_ARGUMENTS
         where, wanted = found.where.removeprefix(".") or "arguments", self.subject.brief(describe(found.matcher))
         return f"{where}: expected {wanted}, got {self.subject.value(found.value)}"
 
-    def _mismatch(self, expected: ExpectedCall, call: ToolCall) -> Mismatch | None:
-        if call.invalid_arguments is not None:
+    def _mismatch(self, expected: ExpectedCall, call: ToolCall, in_doubt: bool | None = None) -> Mismatch | None:
+        """`in_doubt` lets whatever cannot be read or compared fit."""
+        unknown = call.arguments is None and expected.arguments is not None
+        if (call.invalid_arguments is not None or unknown) and not in_doubt:
             return Mismatch("", expected.arguments, call.invalid_arguments)
-        rules = Rules(bool(expected.exact_arguments), self._ignore_case)
-        if expected.arguments is not None:
-            wanted, given = (
-                _without(expected.ignore_arguments, each) for each in (expected.arguments, _arguments(call))
-            )
+        rules = Rules(bool(expected.exact_arguments), self._ignore_case, in_doubt=in_doubt)
+        if expected.arguments is not None and not unknown:
+            wanted, given = (_without(expected.ignore_arguments, each) for each in (expected.arguments, call.arguments))
             only_ignored = expected.arguments and not wanted and not rules.exact
             if not only_ignored and (found := fields_mismatch(wanted, given, rules)):
                 return found
         if expected.failed not in (None, call.failed):
             return Mismatch("failed", expected.failed, call.failed)
         if "result" in expected.model_fields_set:
-            found = mismatch(expected.result, call.result, Rules(ignore_case=self._ignore_case))
+            found = mismatch(expected.result, call.result, Rules(ignore_case=self._ignore_case, in_doubt=in_doubt))
             return found and found.under("result")
         return None
-
-
-def _arguments(call: ToolCall) -> Any:
-    return {} if call.arguments is None else call.arguments
 
 
 def _without(ignored: tuple[str, ...], arguments: Any) -> Any:
@@ -126,20 +136,17 @@ def tool_called(check: Check, calls: Calls) -> Failures:
         fitting = [index for index, call in enumerate(calls.made) if calls.fits(counted, call)]
         notes = calls.near_misses([counted], dict(enumerate(fitting)))
         unreadable = any(calls.made[index].invalid_arguments is not None for index in notes)
-        if unreadable or not matches(counted.count, len(fitting)):
+        possible = range(len(fitting), len(fitting) + len(calls.doubtful(counted)) + 1)
+        if unreadable or not all(matches(counted.count, number) for number in possible):
             actual = f"{count(len(fitting), 'such call')}:\n{calls.listing(notes)}" if calls.made else calls.listing({})
             yield f"calls to {_wanted(counted)}: {describe(counted.count)}", actual
 
 
 def tool_not_called(check: Check, calls: Calls) -> Failures:
     for forbidden in check.tool_not_called:
-        # Arguments that cannot be read cannot be shown to be harmless.
-        notes = {
-            index: "forbidden"
-            for index, call in enumerate(calls.made)
-            if calls.fits(forbidden, call)
-            or (call.invalid_arguments is not None and fnmatchcase(call.name, forbidden.name))
-        }
+        notes = {index: "forbidden" for index, call in enumerate(calls.made) if calls.fits(forbidden, call)}
+        # Arguments that cannot be read or compared cannot be shown to be harmless.
+        notes |= {index: f"may be forbidden ({why})" for index, why in calls.doubtful(forbidden).items()}
         if notes:
             yield f"no call to {_wanted(forbidden)}", calls.listing(notes)
 
@@ -171,7 +178,9 @@ def valid_arguments(check: Check, calls: Calls) -> Failures:
             notes[index] = "its arguments are not valid JSON"
         elif schema is None and not given:
             notes[index] = "no schema is known for this tool; if it exists, give one under validArguments"
-        elif schema is not None and (problems := subject.schemas.problems(schema, _arguments(call))):
+        elif schema is not None and call.arguments is None:
+            notes[index] = UNKNOWN_ARGUMENTS
+        elif schema is not None and (problems := subject.schemas.problems(schema, call.arguments)):
             notes[index] = "; ".join(map(subject.brief, problems))
     if notes:
         yield "arguments that are valid against each tool's schema", calls.listing(notes)

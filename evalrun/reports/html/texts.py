@@ -190,6 +190,7 @@ def _sample_facts(sample: Sample) -> str:
 def _turn(exchange: Exchange, with_request: bool) -> Turn:
     notes = {
         "blocked by the provider's filter": exchange.filtered,
+        examples.CUT_OFF: exchange.cut_off,
         "refusal": bool(exchange.refusal),
         f"HTTP {exchange.status}": exchange.status is not None and not 200 <= exchange.status < 300,
     }
@@ -213,7 +214,7 @@ def _call(call: ToolCall) -> Call:
     invalid = call.invalid_arguments
     return Call(
         name=_text(call.name),
-        arguments=_json(call.arguments if invalid is None else invalid, TEXT_LIMIT),
+        arguments=_json((call.unread_fields or call.arguments) if invalid is None else invalid, TEXT_LIMIT),
         result=_json(call.result, ASIDE_LIMIT),
         problem="arguments are not JSON" if invalid is not None else "failed" if call.failed else "",
     )

@@ -87,6 +87,11 @@ def read(body: Body) -> Completion:
             for block in blocks
             if block.get("type") == "tool_use"
         ],
+        hosted_calls=[
+            tool_call(block["name"], block.get("input"), block.get("id"))
+            for block in blocks
+            if string(block.get("type")).endswith("_tool_use")
+        ],
         usage=read_usage(body.get("usage"), body.get("model")),
         message={"role": "assistant", "content": text, "native": [b for b in blocks if b.get("text") != ""]},
     )

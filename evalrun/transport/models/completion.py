@@ -23,6 +23,7 @@ class Completion:
     filtered: bool = False
     cut_off: bool = False
     tool_calls: list[ToolCall] = field(default_factory=list)
+    hosted_calls: list[ToolCall] = field(default_factory=list)  # that wait for no result from us
     seconds: float = 0.0
     first_token_seconds: float | None = None
     request: Any = None
@@ -30,6 +31,10 @@ class Completion:
     usage: Usage = field(default_factory=Usage)
     # The reply as the next request must repeat it, with the signatures that some providers demand back.
     message: Body = field(default_factory=dict)
+
+    @property
+    def all_calls(self) -> list[ToolCall]:
+        return self.hosted_calls + self.tool_calls
 
 
 @dataclass(slots=True)

@@ -58,6 +58,9 @@ def read_message(message: Body) -> Completion:
     content = message.get("content")
     text, thinking = split_thinking(_text(content), opening_optional=True)
     sent_calls = message.get("tool_calls") or []
+    # The older spelling. Some gateways send one call in both.
+    if (older := message.get("function_call")) and all(call["function"] != older for call in sent_calls):
+        sent_calls = [*sent_calls, {"type": "function", "function": older}]
     # Some servers give no id, and a result cannot be sent back without one.
     calls = [call | {"id": call.get("id") or f"call_{number}"} for number, call in enumerate(sent_calls)]
     replayed: Body = {"role": "assistant", "content": text}
@@ -104,6 +107,7 @@ class _StreamedMessage:
         self._pieces: dict[str, list[str]] = defaultdict(list)
         self._calls: list[Body] = []
         self._by_index: dict[Any, Body] = {}
+        self._older_call: Body = {}
         self._extras: Body = {}
 
     def add(self, delta: Body) -> bool:
@@ -119,6 +123,10 @@ class _StreamedMessage:
                 for part in value:
                     self._add_call(part)
                 found = True
+            elif key == "function_call":
+                self._older_call["name"] = value.get("name") or self._older_call.get("name", "")
+                self._older_call.setdefault("arguments", []).append(as_text(value.get("arguments") or ""))
+                found = True
             elif key == "reasoning_details":
                 self._extras.setdefault(key, []).extend(value)
             elif key == "extra_content":
@@ -128,6 +136,8 @@ class _StreamedMessage:
     def whole(self) -> Body:
         for call in self._calls:
             call["function"]["arguments"] = "".join(call["function"]["arguments"])
+        if older := self._older_call:
+            self._extras["function_call"] = older | {"arguments": "".join(older["arguments"])}
         return (
             {key: "".join(pieces) for key, pieces in self._pieces.items()} | self._extras | {"tool_calls": self._calls}
         )

@@ -1,6 +1,7 @@
 """OpenAI's Responses API."""
 
 from evalrun.core.config.endpoint import ModelEndpoint
+from evalrun.core.transcript import ToolCall
 from evalrun.transport.bad_reply import BadReply, cut_short, refuse_error_envelope, reported_error
 from evalrun.transport.models.completion import (
     Body,
@@ -69,9 +70,22 @@ def read(body: Body) -> Completion:
             for item in output
             if item.get("type") == "function_call"
         ],
+        hosted_calls=[_hosted_call(item) for item in output if _is_hosted_call(string(item.get("type")))],
         usage=read_usage(body.get("usage"), body.get("model")),
         message={"role": "assistant", "content": text, "native": replayed},
     )
+
+
+def _is_hosted_call(kind: str) -> bool:
+    return kind.endswith("_call") and kind != "function_call"
+
+
+def _hosted_call(item: Body) -> ToolCall:
+    """Such as mcp_call, which names its tool, or web_search_call, which is named after it."""
+    name, arguments = item.get("name") or item["type"].removesuffix("_call"), item.get("arguments", item.get("action"))
+    call = ToolCall(name) if arguments is None else tool_call(name, arguments)
+    call.result, call.failed = item.get("output"), bool(item.get("error"))
+    return call
 
 
 def assemble(events: list[Event]) -> tuple[Body, float | None]:
