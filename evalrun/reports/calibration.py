@@ -18,7 +18,7 @@ WIDEST_CONFUSION, DISAGREEMENTS_SHOWN = 6, 5
 SLIGHT_KAPPA = 0.2
 _BASES = {"pass or fail": "on pass or fail", "label": "on the label", "whole point": "on the nearest whole point"}
 # The customary words for kappa, each with the value from which it applies.
-_STRENGTHS = {"almost perfect": 0.8, "substantial": 0.6, "moderate": 0.4, "weak": SLIGHT_KAPPA, "slight": -1}
+_STRENGTHS = {"almost perfect": 0.8, "substantial": 0.6, "moderate": 0.4, "weak": SLIGHT_KAPPA, "slight": 0}
 
 
 def render_calibration_json(assessment: Assessment) -> str:
@@ -53,9 +53,13 @@ def print_calibration(assessment: Assessment, console: Console) -> None:
 def _strength(kappa: Estimate) -> str:
     """By the ends of the interval, so that a few labels do not earn a firm word."""
     ends = kappa.interval or (-1, 1)
-    low, high = (next(word for word, least in _STRENGTHS.items() if end >= least - 1e-9) for end in ends)
-    if _STRENGTHS[high] - max(_STRENGTHS[low], 0) > 0.3:
+    if ends[1] < 0:
+        return "The judge's agreement with people is worse than chance. Check that both use the scale the same way up."
+    low, high = (next(word for word, least in _STRENGTHS.items() if max(end, 0) >= least - 1e-9) for end in ends)
+    if _STRENGTHS[high] - _STRENGTHS[low] > 0.3:
         return "More labels are needed to say how well the judge agrees with people."
+    if ends[0] <= 0:
+        return "These labels do not show that the judge agrees with people more than by chance."
     return f"The judge's agreement with people, beyond chance, is {low if low == high else f'{low} to {high}'}."
 
 

@@ -84,7 +84,14 @@ def test_the_best_threshold_for_peoples_verdicts(assess):
 
 @pytest.mark.parametrize(
     ("agreeing", "differing", "words"),
-    [(450, 50, "is substantial to almost perfect."), (500, 500, "is slight."), (3, 1, "More labels are needed")],
+    [
+        (450, 50, "is substantial to almost perfect."),
+        (550, 450, "is slight."),
+        (500, 500, "do not show that the judge agrees"),
+        (7, 12, "do not show that the judge agrees"),
+        (36, 64, "is worse than chance."),
+        (3, 1, "More labels are needed"),
+    ],
 )
 def test_the_last_line_is_only_as_firm_as_the_labels_allow(project, agreeing, differing, words):
     project.write("t.csv", "human,judge\n" + "pass,pass\nfail,fail\n" * agreeing + "pass,fail\nfail,pass\n" * differing)
