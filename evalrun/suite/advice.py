@@ -17,7 +17,24 @@ _VERSIONED = re.compile(r"(?:(?:^|[-_.@ ])v?|(?<=[a-z])V)\d+(?:[-_.]\d+)*[a-z]?$
 
 def advise(suite: Suite, config: Config) -> list[str]:
     active = [case for case in suite.cases.values() if not case.retired]
-    return [*_safety(active), *_rubrics(suite, active), *_duplicates(active), *_size(active, config)]
+    return [
+        *_unjudged(active),
+        *_safety(active),
+        *_rubrics(suite, active),
+        *_duplicates(active),
+        *_size(active, config),
+    ]
+
+
+def _unjudged(cases: list[Case]) -> Iterator[str]:
+    def expects(case: Case) -> bool:
+        return any(text.strip() for text in (case.expected_behavior, *(turn.expected_behavior for turn in case.turns)))
+
+    if ids := [case.id for case in cases if case.rubric is None and expects(case)]:
+        yield (
+            f"Cases with expectedBehavior but no rubric: {some(ids)}. Only their checks run, and nothing judges it. "
+            "Give them a rubric, or move the text to description."
+        )
 
 
 def _safety(cases: list[Case]) -> Iterator[str]:

@@ -17,6 +17,20 @@ def test_a_sound_suite_earns_none(project):
     assert warnings(project, SAFETY, case("a"), *others) == []
 
 
+def test_expected_behaviour_that_nothing_will_judge(project):
+    checked = {"rubric": None, "checks": [{"contains": "a"}]}
+    turns = [{"userMessage": "One"}, {"userMessage": "Two", "expectedBehavior": "Asks back"}]
+    [warning] = warnings(
+        project,
+        SAFETY | {"expectedBehavior": "Declines"},
+        case("whole", "A", expectedBehavior="Greets", **checked),
+        case("turn", input={}, turns=turns, **checked),
+        case("only-checks", "B", **checked),
+        case("gone", "C", expectedBehavior="Greets", retired="Out of date", **checked),
+    )
+    assert warning.startswith("Cases with expectedBehavior but no rubric: whole, turn. ")
+
+
 def test_no_safety_cases(project):
     [warning] = warnings(project, case("a"), SAFETY | {"retired": "Out of date"})
     assert warning.startswith("There are no safety cases")
