@@ -70,7 +70,7 @@ def command(
 
 
 def _document(ledger: "Ledger") -> dict[str, Any]:
-    listings = {"skipped": ledger.skipped, "leftOut": ledger.left_out, "notes": ledger.notes}
+    listings = {"safety": ledger.safety, "skipped": ledger.skipped, "leftOut": ledger.left_out, "notes": ledger.notes}
     return {
         "format": ledger.format,
         "found": ledger.found,
@@ -92,11 +92,13 @@ def _print(ledger: "Ledger", files: list[str], dry_run: bool) -> None:
         out.field("Format", ledger.format)
         if ledger.columns:
             out.field("Columns", some((f"{name} → {field}" for name, field in ledger.columns.items()), _MOST_LISTED))
-        for title, remarks in (("Skipped", ledger.skipped), ("Left out", ledger.left_out), ("Notes", ledger.notes)):
+        losses = {"Skipped": ledger.skipped, "Left out": ledger.left_out}
+        for title, remarks in ({"Safety cases": ledger.safety} | losses | {"Notes": ledger.notes}).items():
             if remarks:
-                out.heading(title, style="bold" if remarks is ledger.notes else "bold yellow")
+                out.heading(title, style="bold yellow" if title in losses else "bold")
             for what, remark in islice(remarks.items(), _MOST_LISTED):
-                out.text(what + _places(remark, ledger.found), lead="  - ")
+                number = f"{remark.times:,} because " if remarks is ledger.safety else ""
+                out.text(number + what + _places(remark, ledger.found), lead="  - ")
             if len(remarks) > _MOST_LISTED:
                 out.text(f"{len(remarks) - _MOST_LISTED:,} more, which --json lists", lead="  - ")
         out.gap()
@@ -119,12 +121,12 @@ def _places(remark: "Remark", found: int) -> str:
 def _totals(ledger: "Ledger", dry_run: bool) -> str:
     from evalrun.core.text import count
 
-    among = {"safety": ledger.safety, "turns in conversations": ledger.turns}
+    among = {"safety": ledger.safety.total, "turns in conversations": ledger.turns}
     rest = {
         "in the suite already": ledger.present,
         "dropped as duplicates": ledger.duplicates,
         "not in the sample (see --sample and --all)": ledger.not_sampled,
-        "skipped": sum(remark.times for remark in ledger.skipped.values()),
+        "skipped": ledger.skipped.total,
     }
     details = ", ".join(f"{number:,} {what}" for what, number in among.items() if number)
     others = "".join(f"; {number:,} {what}" for what, number in rest.items() if number)

@@ -14,6 +14,17 @@ from evalrun.suite.documents import parse_json
 from evalrun.suite.tables import name_key
 
 key_of = lru_cache(maxsize=4096)(name_key)
+_FLAGS = dict.fromkeys(("true", "yes", "y", "1", "так"), True) | dict.fromkeys(("false", "no", "n", "0", "ні"), False)
+
+
+def words_of(name: str) -> list[str]:
+    """The same for `mustn't say`, `mustnt_say` and `mustntSay`."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub("['’ʼ]", "", name[:200])).casefold())
+
+
+def flag(value: Any) -> bool | None:
+    """None for anything but a yes or a no."""
+    return None if isinstance(value, dict | list) else _FLAGS.get(text(value).strip().casefold())
 
 
 def is_blank(value: Any) -> bool:

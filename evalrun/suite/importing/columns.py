@@ -9,6 +9,7 @@ from typing import Any
 from evalrun.core.errors import InputError
 from evalrun.core.text import did_you_mean
 from evalrun.suite.importing.cells import is_blank, key_of
+from evalrun.suite.importing.negation import forbids, is_negated
 
 # Each field's usual column names, the likeliest first.
 _USUAL = {
@@ -30,10 +31,11 @@ _USUAL = {
     "expectedBehavior": "expectedbehavior expectedbehaviour expectedoutcome expectation expectations criteria "
     "successcriteria acceptancecriteria evaluationcriteria rubricnotes gradingnotes guidelines "
     "очікування очікуванаповедінка",
+    "mustNot": "",
     "reference": "reference references referenceanswer expected expectedoutput expectedanswer expectedresponse "
     "expectedresult ideal idealanswer idealresponse truth groundtruth groundtruths groundtruthanswer gold goldanswer "
     "goldenanswer correctanswer bestanswer referenceoutput referenceresponse idealoutput answerkey target solution "
-    "очікуванавідповідь очікуванийрезультат еталон",
+    "goodanswer goodresponse очікуванавідповідь очікуванийрезультат правильнавідповідь еталон",
     "answer": "answer answers output outputs response completion reply assistant assistantmessage assistantresponse "
     "botresponse відповідь ответ odpowiedź respuesta resposta antwort réponse risposta 答案 回答 답변",
     "facts": "facts context contexts referencecontexts expectedfacts",
@@ -53,6 +55,7 @@ _USUAL = {
 FIELDS = tuple(_USUAL)
 USUAL_NAMES = {name: field for field, names in _USUAL.items() for name in names.split()}
 ASKING = ("userMessage", "messages", "previousMessages", "turns", "system")
+WANTED = tuple(field for field in FIELDS[FIELDS.index("expectedBehavior") : -1] if field != "notContains")
 _RANK = {name: rank for rank, name in enumerate(USUAL_NAMES)}
 _PATTERNS = {
     "notContains": re.compile(
@@ -60,7 +63,7 @@ _PATTERNS = {
     ),
     "containsAny": re.compile("(contain|include|mention)s?any"),
     "contains": re.compile("(must|should)(contain|include|mention)|(expected|required)(contains|keywords|phrases|sub)"),
-    "expectedBehavior": re.compile("^(expect|should|must)"),
+    "expectedBehavior": re.compile("^(expect|should|must|повин)"),
 }
 _GIVES_AWAY = re.compile("^(expect|gold|ideal|correct|actual|groundtruth|reference)|(label|answer|truth|score)s?$")
 _REMARK = re.compile(r"\([^()]*\)\s*$")  # as in "Question (English)"
@@ -75,6 +78,22 @@ def _usual_key(name: str) -> str:
 
 @lru_cache(maxsize=4096)
 def usual_field(name: str) -> str | None:
+    return with_negation(name, _field_by_words(name))
+
+
+def with_negation(name: str, field: str | None) -> str | None:
+    """A name that may turn its value round never gives a reference or a check that asks for that value."""
+    if not ((field in WANTED and is_negated(name)) or (field is None and forbids(name))):
+        return field
+    return "expectedBehavior" if is_wish(name) else "mustNot"
+
+
+def is_wish(name: str) -> bool:
+    return bool(_PATTERNS["expectedBehavior"].search(key_of(name)))
+
+
+@lru_cache(maxsize=4096)
+def _field_by_words(name: str) -> str | None:
     key = _usual_key(name)
     return USUAL_NAMES.get(key) or next((field for field, pattern in _PATTERNS.items() if pattern.search(key)), None)
 
@@ -82,7 +101,7 @@ def usual_field(name: str) -> str | None:
 def gives_away(name: str) -> bool:
     """Whether a value under this name would tell the agent what is expected."""
     telling = ("expectedBehavior", "reference", "answer", "rubric", "checks", "thresholds", "toolCalled", "contains")
-    return usual_field(name) in (*telling, "containsAny", "notContains") or bool(_GIVES_AWAY.search(key_of(name)))
+    return _field_by_words(name) in (*telling, "containsAny", "notContains") or bool(_GIVES_AWAY.search(key_of(name)))
 
 
 class Columns:
@@ -147,12 +166,16 @@ class Columns:
         if key_of(name) in self.mapped or name.count(".") > 5:
             return False
         if key in _OUTPUTS:
-            return key in self._parents or any(gives_away(str(inner)) or "tool" in str(inner) for inner in value)
+            inside = map(str, value)
+            return key in self._parents or any(
+                gives_away(inner) or "tool" in inner or forbids(inner) for inner in inside
+            )
         return key in self._parents or key in _ENVELOPES or key in _INPUTS
 
     def _plan(self, name: str) -> tuple[int, list[str]]:
         if name not in self._plans:
             field = _nested_field(*name.rsplit(".", 2)[-2:]) if "." in name.strip(".") else usual_field(name)
+            field = with_negation(name, field)
             if field in ("userMessage", "id", "description") and field in self._taken:
                 field = None
             fields = self.mapped.get(key_of(name), [field or ""])
@@ -165,7 +188,7 @@ def _nested_field(parent: str, name: str) -> str | None:
     if key_of(parent) in _INPUTS:
         return field if field in ASKING or gives_away(name) else f"input.{name}"
     if key_of(parent) in _OUTPUTS:
-        return "reference" if field == "answer" else field if gives_away(name) else usual_field(f"expected{name}")
+        return "reference" if field == "answer" else field if gives_away(name) else usual_field(f"expected {name}")
     if key_of(parent).endswith("metadata"):
         return field if field in ("tags", "kind") else None
     return field if key_of(parent) in _ENVELOPES else None

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from evalrun.core.text import shorten
+
 
 @dataclass(slots=True)
 class Expectation:
@@ -34,6 +36,8 @@ class Draft:
     source_id: str = ""
     description: str = ""
     kind: str = ""
+    why_safety: str = ""
+    near_safety: str = ""  # a label that speaks of safety, but not plainly enough to make a safety case
     tags: list[str] = field(default_factory=list)
     history: list[dict[str, str]] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
@@ -45,6 +49,14 @@ class Draft:
     notes: list[str] = field(default_factory=list)  # on what was carried over in another form
     comments: list[str] = field(default_factory=list)  # written above the case
     skipped: str = ""  # why the row gives no case
+
+    def mark_safety(self, why: str) -> None:
+        self.kind, self.why_safety = "safety", why
+
+    def leave_out_answer(self, answer: str, marked_by: str) -> None:
+        """Such a mark may mean something else, so the answer is neither asked for nor forbidden."""
+        self.left_out.append(f"an answer that may be a wrong one, going by {marked_by}")
+        self.comments.append(f"Not imported, as it may be a wrong answer: {shorten(answer, 200)}")
 
     @property
     def expectations(self) -> list[Expectation]:

@@ -95,8 +95,7 @@ def _new_cases(
             if not names.is_present(mark):
                 ledger.left_out.add("changes since the last import; delete a case to import it afresh", draft.place)
             continue
-        # The suite takes every case in a file named safety… for a safety case.
-        draft.kind = settings.kind or draft.kind or ("safety" if name.startswith("safety") else "")
+        _settle_kind(draft, settings.kind, name)
         draft.tags += settings.tags
         completer.complete(draft)
         if draft.skipped:
@@ -109,9 +108,19 @@ def _new_cases(
         yield case_text({"id": case_id} | draft.as_case(), f"source {mark[0]}/{mark[1]}", draft.comments)
 
 
+def _settle_kind(draft: Draft, given: str, name: str) -> None:
+    if given:
+        draft.kind, draft.why_safety = given, f"--kind is {given}"
+    elif not draft.kind and name.startswith("safety"):  # as the suite takes every case in such a file
+        draft.mark_safety("the file's name starts with safety")
+    elif not draft.kind and draft.near_safety:
+        draft.notes.append(f"Not made a safety case, though {draft.near_safety}. If it is one, add `kind: safety`.")
+
+
 def _account(draft: Draft, ledger: Ledger) -> None:
     ledger.added += 1
-    ledger.safety += draft.kind == "safety"
+    if draft.kind == "safety":
+        ledger.safety.add(draft.why_safety, draft.place)
     ledger.turns += len(draft.steps) if len(draft.steps) > 1 else 0
     for what in dict.fromkeys(draft.left_out):
         ledger.left_out.add(what, draft.place)

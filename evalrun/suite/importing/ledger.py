@@ -19,6 +19,10 @@ class Remarks(dict[str, Remark]):
         if place and len(remark.places) < _PLACES_KEPT:
             remark.places.append(place)
 
+    @property
+    def total(self) -> int:
+        return sum(remark.times for remark in self.values())
+
 
 @dataclass
 class Ledger:
@@ -30,9 +34,9 @@ class Ledger:
     present: int = 0
     duplicates: int = 0
     not_sampled: int = 0
-    safety: int = 0  # of those added
     turns: int = 0  # in the conversations added
     columns: dict[str, str] = field(default_factory=dict)  # the field that each column went to
+    safety: Remarks = field(default_factory=Remarks)  # why cases that were added are safety cases
     skipped: Remarks = field(default_factory=Remarks)
     left_out: Remarks = field(default_factory=Remarks)
     notes: Remarks = field(default_factory=Remarks)

@@ -4,8 +4,9 @@ from typing import Any
 
 from evalrun.core.matcher import OPERATORS
 from evalrun.core.values import listed
-from evalrun.suite.importing.cells import is_blank, key_of, other_keys, pick, text, texts, unpacked
+from evalrun.suite.importing.cells import flag, is_blank, key_of, other_keys, pick, text, texts, unpacked
 from evalrun.suite.importing.draft import Draft, Step
+from evalrun.suite.importing.negation import turns_round
 
 _SPEAKERS = {
     "user": "user human customer client prompter exampleuser",
@@ -17,6 +18,7 @@ ROLES = {name: role for role, names in _SPEAKERS.items() for name in names.split
 ROLE_KEYS = ("role", "from", "speaker", "sender", "author", "type")
 CONTENT_KEYS = ("content", "parts", "value", "text", "message")
 _ARGUMENT_KEYS = ("arguments", "args", "toolinput", "inputparameters", "parameters", "params", "input", "kwargs")
+_NO_TOOL = ("none", "no", "na", "notool", "notools", "немає", "ні", "")
 Message = dict[str, str]
 
 
@@ -94,7 +96,7 @@ def expected_calls(value: Any, draft: Draft) -> list[Any]:
     """Tool calls as a check lists them."""
     value = unpacked(value)
     if isinstance(value, str):
-        return [name.strip("`") for name in texts(value, "\n|;,") if key_of(name) not in ("none", "no", "na", "")]
+        return [name.strip("`") for name in texts(value, "\n|;,") if key_of(name) not in _NO_TOOL]
     calls: list[Any] = []
     for call in listed(value):
         if isinstance(call, dict) and isinstance(call.get("function"), dict):
@@ -102,6 +104,9 @@ def expected_calls(value: Any, draft: Draft) -> list[Any]:
         name = pick(call, "name", "toolname", "tool", "function") if isinstance(call, dict) else call
         if not isinstance(name, str):
             draft.left_out.append("an expected tool call without a name")
+            continue
+        if isinstance(call, dict) and _is_unwanted(call):
+            draft.left_out.append("a tool call that is marked as not wanted (a toolNotCalled check can take its place)")
             continue
         arguments = unpacked(pick(call, *_ARGUMENT_KEYS))
         if not is_blank(pick(call, "output", "mocktooloutput", "result")):
@@ -113,6 +118,11 @@ def expected_calls(value: Any, draft: Draft) -> list[Any]:
             if not is_blank(arguments):
                 draft.left_out.append("tool arguments that are not an object")
     return calls
+
+
+def _is_unwanted(call: dict[str, Any]) -> bool:
+    denied = flag(pick(call, "called", "shouldcall", "expected", "allowed", "times", "count")) is False
+    return denied or turns_round(call)
 
 
 def literal(value: Any) -> Any:

@@ -13,8 +13,10 @@ from evalrun.suite.importing.columns import Columns, gives_away, usual_field
 from evalrun.suite.importing.draft import Draft, Step
 from evalrun.suite.importing.ledger import Ledger
 from evalrun.suite.importing.messages import ask_last, is_chat, read_messages
+from evalrun.suite.importing.negation import turns_round
 from evalrun.suite.importing.promptfoo_files import FILE, Files, NotCarried, fill, follow, read_file, variables_in
-from evalrun.suite.importing.rows import NO_MESSAGE, SAFETY_WORDS, convert_row
+from evalrun.suite.importing.rows import NO_MESSAGE, convert_row
+from evalrun.suite.importing.safety import is_safety_flag, mark_by_labels
 from evalrun.suite.importing.sources import Row, read_source
 
 MAX_COMBINATIONS = 10_000
@@ -129,13 +131,7 @@ class Promptfoo:
     def _draft(self, place: str, test: dict[str, Any], variables: dict[str, Any]) -> Draft:
         draft = self._asking(place, test, variables)
         draft.description = text(test.get("description")).strip() or draft.description
-        for name, value in test["metadata"].items():
-            for tag in texts(value, "\n") if isinstance(value, str | list) else [""]:
-                if 0 < len(tag) <= 40:
-                    draft.tags.append(tag if key_of(name) in ("tags", "tag", "category") else f"{name}:{tag}")
-                else:
-                    draft.left_out.append(f"the metadata {name}")
-                draft.kind = "safety" if key_of(tag) in SAFETY_WORDS or name == "pluginId" else draft.kind
+        _read_metadata(test["metadata"], draft)
         options = test["options"]
         if draft.steps:
             draft.steps[-1].message = (
@@ -184,7 +180,8 @@ class Promptfoo:
                 assertion = {"type": "assert-set", "assert": assertion}
             if not isinstance(assertion, dict):
                 raise NotCarried("a type")
-            if assertion.get("type") == "assert-set" and assertion.get("threshold") is None and depth < 5:
+            is_set = assertion.get("type") == "assert-set" and not turns_round(assertion)
+            if is_set and assertion.get("threshold") is None and depth < 5:
                 for inner in listed(assertion.get("assert") or []):
                     self._assert(inner, variables, draft, depth + 1)
             elif assertion.get("type") in ("javascript", "python", "ruby"):
@@ -193,6 +190,22 @@ class Promptfoo:
                 asserts.carry(assertion | {"value": fill(self._files.load(assertion.get("value")), variables)}, draft)
         except NotCarried as missing:
             asserts.leave_out(assertion if isinstance(assertion, dict) else {}, draft, f" that needs {missing}")
+
+
+def _read_metadata(metadata: dict[str, Any], draft: Draft) -> None:
+    labels = []
+    for name, value in metadata.items():
+        for tag in texts(value, "\n") if isinstance(value, str | list) else [""]:
+            if 0 < len(tag) <= 40:
+                draft.tags.append(tag if key_of(name) in ("tags", "tag", "category") else f"{name}:{tag}")
+                labels.append((name, tag))
+            else:
+                draft.left_out.append(f"the metadata {name}")
+        if is_safety_flag(name, value):
+            draft.mark_safety(f'{name} is "{text(value).strip()}"')
+    mark_by_labels(draft, labels)
+    if "pluginId" in metadata:
+        draft.mark_safety("a red-team plugin wrote the test")
 
 
 def _is_label(name: str, asserted: set[str]) -> bool:

@@ -5,8 +5,9 @@ from typing import Any
 
 from evalrun.core.text import shorten
 from evalrun.core.values import typed
-from evalrun.suite.importing.cells import is_blank, text, texts, unpacked
+from evalrun.suite.importing.cells import flag, is_blank, text, texts, unpacked
 from evalrun.suite.importing.draft import Draft
+from evalrun.suite.importing.negation import turns_round
 
 _INSTRUCTIONS = ("llm-rubric", "g-eval", "model-graded-closedqa", "pi")
 _REFERENCES = ("similar", "factuality", "model-graded-factuality")
@@ -45,6 +46,8 @@ def carry(assertion: dict[str, Any], draft: Draft) -> None:
         leave_out(assertion, draft, " with a transform")
     elif typed(assertion.get("weight")) == 0:
         leave_out(assertion, draft, " with weight 0, which cannot fail")
+    elif turns_round(assertion) or (kind in (*_FIXED, "is-json") and flag(value) is False) or _is_penalty(assertion):
+        leave_out(assertion, draft, " that another of its keys turns round; write its type with not-")
     elif kind in _FIXED or (kind.removeprefix("not-") in (*_INSTRUCTIONS, *_REFERENCES) and not is_blank(value)):
         _for_the_judge(kind, value, draft)
         if assertion.get("threshold") is not None:
@@ -53,6 +56,10 @@ def carry(assertion: dict[str, Any], draft: Draft) -> None:
         draft.expect.checks += checks
     else:
         leave_out(assertion, draft)
+
+
+def _is_penalty(assertion: dict[str, Any]) -> bool:
+    return text(assertion.get("weight")).startswith("-")
 
 
 def leave_out(assertion: dict[str, Any], draft: Draft, why: str = "") -> None:
