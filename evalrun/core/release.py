@@ -4,8 +4,8 @@ from statistics import fmean
 
 from msgspec import field
 
-from evalrun.core.results import DEFAULT_SCALE, OVERALL, CaseResult, Kind, Results, RubricStamp
-from evalrun.core.spending import Spending
+from evalrun.core.results import DEFAULT_SCALE, OVERALL, CaseResult, Kind, Results, RubricStamp, Sample
+from evalrun.core.spending import spending_of
 from evalrun.core.transcript import Record
 
 # Each digest is only ever compared with one other, so a few characters will do.
@@ -44,8 +44,10 @@ class Release(Record, tag_field="type", tag="release"):
     cases: dict[str, CaseEntry] = field(default_factory=dict)
 
 
-def release_of(baseline: Results, spending: Spending, label: str, date: str) -> Release:
-    answers = sum(len(case.samples) for case in baseline.cases.values())
+def release_of(baseline: Results, measured: list[Sample], label: str, date: str) -> Release:
+    """`measured` gives time and cost. Only some samples may have them, as a baseline does not always keep them."""
+    spending = spending_of(measured)
+    priced = sum(sample.agent is not None and sample.agent.cost is not None for sample in measured)
     cost, seconds = spending.agent.cost, spending.median_seconds
     return Release(
         label=label,
@@ -54,7 +56,7 @@ def release_of(baseline: Results, spending: Spending, label: str, date: str) -> 
         rubrics=dict(sorted(baseline.rubrics.items())),
         retired=dict(sorted(baseline.retired.items())),
         median_seconds=None if seconds is None else round(seconds, 3),
-        agent_cost=None if cost is None or not answers else round(cost / answers, 8),
+        agent_cost=None if cost is None else round(cost / priced, 8),
         cases={id: _entry(case) for id, case in sorted(baseline.cases.items())},
     )
 

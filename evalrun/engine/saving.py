@@ -11,7 +11,6 @@ from evalrun.core.config.gate import GatePolicy
 from evalrun.core.errors import InputError
 from evalrun.core.gate.decision import decide
 from evalrun.core.results import CaseResult, Evidence, Results, Sample
-from evalrun.core.spending import spending
 from evalrun.core.text import count, some
 from evalrun.core.transcript import Transcript, Usage
 from evalrun.store.baselines import Baseline, answers_file, baseline_file, read_baseline, write_baseline
@@ -64,8 +63,8 @@ def save_baseline(
             return [lasting(sample) for sample in run.evidence(case_id) if sample.repeat in repeats]
 
         write_baseline(file, baseline, evidence if answers else None)
-        spent = spending(replace(baseline, cases=kept | measured))
-        history = record_release(project.baselines_dir, baseline, spent) if label else None
+        samples = [sample for case in (kept | measured).values() for sample in case.samples]
+        history = record_release(project.baselines_dir, baseline, samples) if label else None
     return Saved(baseline, file, len(fresh), answers_file(file) if answers else None, history)
 
 

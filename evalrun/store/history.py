@@ -7,8 +7,7 @@ import msgspec
 
 from evalrun.core.errors import InputError
 from evalrun.core.release import CaseEntry, Release, release_of
-from evalrun.core.results import Results
-from evalrun.core.spending import Spending
+from evalrun.core.results import Results, Sample
 from evalrun.core.text import count
 from evalrun.core.transcript import Record
 from evalrun.store.baselines import baseline_file
@@ -37,12 +36,12 @@ def check_history(baselines_dir: Path, name: str) -> None:
     read_history(baselines_dir, name)
 
 
-def record_release(baselines_dir: Path, baseline: Results, spending: Spending) -> Path:
+def record_release(baselines_dir: Path, baseline: Results, measured: list[Sample]) -> Path:
     """Adds the baseline under its label. A label that is already there is replaced where it stands."""
     if not (label := (baseline.label or "").strip()):
         raise InputError("a release needs a label", remedy="Give one, such as --label 1.3.0.")
     releases = {release.label: release for release in read_history(baselines_dir, baseline.name)}
-    releases[label] = release_of(baseline, spending, label, datetime.now(UTC).date().isoformat())
+    releases[label] = release_of(baseline, measured, label, datetime.now(UTC).date().isoformat())
     lines: list[Record] = [_Header(FORMAT_VERSION)]
     for release in releases.values():
         lines += [msgspec.structs.replace(release, cases={}), *release.cases.values()]

@@ -3,7 +3,6 @@
 import random
 
 from evalrun.core.results import CaseFingerprint, Results, RubricStamp
-from evalrun.core.spending import spending
 from evalrun.store.history import record_release
 from tests.html.scenes import result
 
@@ -13,7 +12,7 @@ EDITED = CaseFingerprint("edited", "b", "c")
 def release(folder, label, *cases, text="t", judge="gpt-5", name="main", retired=None):
     rubrics = {case.rubric: RubricStamp(text, judge, judge) for case in cases if case.rubric}
     baseline = Results(name, {case.id: case for case in cases}, rubrics, retired=retired or {}, label=label)
-    return record_release(folder, baseline, spending(baseline))
+    return record_release(folder, baseline, [sample for case in cases for sample in case.samples])
 
 
 def long_history(folder):

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.history.releases import long_history, release
 from tests.html.scenes import result
 from tests.support.project import REPOSITORY, case
@@ -83,3 +85,17 @@ def test_bad_input_names_the_way_out(project):
     assert "Did you mean gift-ideas?" in project.evalrun("history", "gift-idea", expect=2).words
     assert "Did you mean main?" in project.evalrun("history", "--baseline", "mian", expect=2).words
     assert "Name a file" in project.evalrun("history", "--html", "baselines", expect=2).words
+
+
+@pytest.mark.parametrize("gate", [{}, {"maxCostRise": 0.5}])
+def test_saving_part_of_the_suite_keeps_the_cost_of_an_answer(project, server, gate):
+    server.agent = lambda request: {"response": "score=9", "usage": {"prompt_tokens": 1000, "completion_tokens": 500}}
+    project.configure(agent={"price": {"input": 1, "output": 2}}, gate=gate)
+    project.cases(*(case(f"c{number}", f"Question {number}") for number in range(5)))
+    for label, selection in (("1.1", []), ("1.2", ["c1"])):
+        project.evalrun("run", *selection, expect=0)
+        project.evalrun("baseline", "save", "--label", label, expect=0)
+
+    releases = project.evalrun("history", "--json", expect=0).json["releases"]
+
+    assert [(entry["cases"], entry["agentCost"]) for entry in releases] == [(5, 0.002), (5, 0.002)]

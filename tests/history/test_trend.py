@@ -4,7 +4,6 @@ import pytest
 
 from evalrun.core.release import release_of
 from evalrun.core.results import Results, RubricStamp
-from evalrun.core.spending import spending
 from evalrun.core.trend import case_trend_of, trend_of
 from tests.history.releases import EDITED
 from tests.html.scenes import result
@@ -19,7 +18,7 @@ def releases(*contents):
             case.rubric: stamps.get(case.rubric, RubricStamp("t", "j", "gpt-5")) for case in cases if case.rubric
         }
         baseline = Results("main", {case.id: case for case in cases}, rubrics)
-        made.append(release_of(baseline, spending(baseline), f"v{number}", "2027-01-01"))
+        made.append(release_of(baseline, [], f"v{number}", "2027-01-01"))
     return made
 
 
