@@ -98,6 +98,9 @@ class Channel:
         `accept` takes it. `finished` ends a stream that the server leaves open. The endpoint's own headers
         win over `headers`.
         """
+        # Imported only by runs that use HTTP, and before the clock starts, or it would pass for the server's latency.
+        import aiohttp  # noqa: F401
+
         content = b"" if body is None else msgspec.json.encode(body)
         merged = {"user-agent": f"evalrun/{__version__}", "accept": "application/json, */*;q=0.8"}
         if content:

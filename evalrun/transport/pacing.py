@@ -101,7 +101,7 @@ class Pacer:
         self._in_flight += 1
         self._slots.taken += 1
         self.rate.sent(now, tokens)
-        turn.set_result(Ticket(now, self._in_flight))
+        turn.set_result(Ticket(now, self._in_flight, self.window.finished))
 
     def _wake(self) -> None:
         self._timer = None

@@ -17,6 +17,7 @@ class Ticket:
 
     sent_at: float
     in_flight: int  # with this one
+    finished_before: int
 
 
 class Window:
@@ -70,12 +71,14 @@ class Window:
 
     def _bearable(self, ticket: Ticket, latency: float) -> float:
         comfortable = self._latency_at(COMFORTABLE)
+        # A quick reply shows room only if others came meanwhile; alone, it may have jumped the queue.
+        served = min(ticket.in_flight, 2 * (self.finished - ticket.finished_before))
         # A latency from few requests is a poor guide, and is trusted with less of the timeout.
-        trusted = comfortable * ticket.in_flight / (ticket.in_flight + 1)
-        multiplied = ticket.in_flight * min(GROWTH * self._idle, trusted) / latency
+        trusted = comfortable * served / (served + 1)
+        multiplied = served * min(GROWTH * self._idle, trusted) / latency
         # That leaves no room for a server that is slow but parallel; its latency shows that nothing waits.
         nothing_waits = self._probing and latency < min(comfortable, 1.8 * self._fastest)
-        return max(min(multiplied, GROWTH * ticket.in_flight), ticket.in_flight + nothing_waits)
+        return max(min(multiplied, GROWTH * served), ticket.in_flight + nothing_waits)
 
     def _latency_at(self, share: float) -> float:
         return self._fastest + share * (self._timeout - self._fastest)

@@ -2,6 +2,8 @@
 
 import asyncio
 import random
+from collections import deque
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +29,28 @@ class JumpingLoop(asyncio.SelectorEventLoop):
         return []
 
 
+class Server:
+    def __init__(self, slots):
+        self._free, self._queue = slots, deque()
+
+    @asynccontextmanager
+    async def slot(self, *, jump):
+        turn = asyncio.get_running_loop().create_future()
+        (self._queue.appendleft if jump else self._queue.append)(turn)
+        self._serve_next()
+        try:
+            yield await turn
+        finally:
+            self._free += turn.done() and not turn.cancelled()
+            self._serve_next()
+
+    def _serve_next(self):
+        while self._free and self._queue:
+            if not (turn := self._queue.popleft()).cancelled():
+                self._free -= 1
+                turn.set_result(None)
+
+
 @dataclass
 class Measured:
     seconds: float
@@ -35,20 +59,23 @@ class Measured:
     work: float  # the service time of all calls
 
 
-def simulate(*, agent, judge, slots=10_000, spread=0.0, samples=200, quick_first=0, seed=0):
-    """Agent and judge share one server. Each takes its median seconds, with log-normal `spread`."""
+def simulate(*, agent, judge, slots=10_000, spread=0.0, samples=200, quick_first=0, jumpers=0.0, seed=0):
+    """Agent and judge share one server. Each takes its median seconds, with log-normal `spread`.
+
+    `jumpers` is the share of requests that go to the front of the queue.
+    """
     rng, usage = random.Random(seed), Usage()
     measured, in_flight = Measured(0, 0, 0, 0), set()
 
     async def main():
-        server, network = asyncio.Semaphore(slots), Network(Path(), Redactor([]))
+        server, network = Server(slots), Network(Path(), Redactor([]))
         channels = network.channel("the agent", Endpoint()), network.channel("the judge", JudgeModel())
 
         async def serve(seconds):
             in_flight.add(token := object())
             measured.peak = max(measured.peak, len(in_flight))
             try:
-                async with server:
+                async with server.slot(jump=rng.random() < jumpers):
                     await asyncio.sleep(seconds)
                 measured.work += seconds
             finally:
