@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_camel
 
 from evalrun.agents.base import Agent
 from evalrun.core.case import Case
-from evalrun.core.config.agent import AgentConfig
+from evalrun.core.config.agent import MODEL_PROTOCOLS, AgentConfig
 from evalrun.core.config.endpoint import ModelProtocol
 from evalrun.core.errors import InputError
 from evalrun.core.transcript import Transcript, Usage
@@ -16,18 +16,17 @@ from evalrun.transport.channel import Network
 if TYPE_CHECKING:
     from evalrun.agents.mcp import McpTools
 
-_MODELS = ("openai-chat", "openai-responses", "anthropic")
 # A setting that the protocol ignored would leave the user testing something else than they think.
 _ONLY_FOR = {
     "request": ("http", "command"),
     "response": ("http", "command"),
     "method": ("http",),
-    "system_prompt": _MODELS,
-    "tools": _MODELS,
-    "tool_results": _MODELS,
-    "max_tool_rounds": _MODELS,
-    "max_tokens": _MODELS,
-    "params": _MODELS,
+    "system_prompt": MODEL_PROTOCOLS,
+    "tools": MODEL_PROTOCOLS,
+    "tool_results": MODEL_PROTOCOLS,
+    "max_tool_rounds": MODEL_PROTOCOLS,
+    "max_tokens": MODEL_PROTOCOLS,
+    "params": MODEL_PROTOCOLS,
 }
 
 

@@ -10,7 +10,19 @@ from evalrun.core.values import Json, JsonObject, Model, Texts, folded, listed, 
 
 MAX_REPEATS = 1000
 Checks = Annotated[tuple[Check, ...], BeforeValidator(listed)]
-Reason = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+def _reason(value: Any) -> Any:
+    """`retired: false` must not retire a case, with "false" for its reason."""
+    word = str(value).strip().lower()
+    if word in ("true", "yes", "y", "on", "1"):
+        raise ValueError("give the reason in words")
+    return None if word in ("false", "no", "n", "off", "none", "null", "0") else value
+
+
+Reason = Annotated[
+    Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None, BeforeValidator(_reason)
+]
 
 
 class Message(Model):
@@ -76,8 +88,8 @@ class Case(Model):
     repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS)] | None = None
     pass_rate: Annotated[float, Field(gt=0, le=1)] = 0.8
     max_drop: Annotated[float, Field(ge=0)] | None = None
-    expected_failure: Reason | None = None
-    retired: Reason | None = None
+    expected_failure: Reason = None
+    retired: Reason = None
 
     @property
     def has_checks(self) -> bool:

@@ -14,6 +14,7 @@ from evalrun.suite.yaml_reader import KeyPath
 
 SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".md", ".markdown")
 _GROUP_KEYS = ("defaults", "cases", "$schema")
+_NEAR_MISS = re.compile(r"(?i)\.(?:[ct]sv|xlsx?|json[c5]|toml|(?:ya?ml|jsonl?|md)\.txt)$")
 _JSON_ID = re.compile(r'"id"\s*:\s*"?((?<=")(?:[^"\\]|\\.)*|[^\s,}]*)')
 
 
@@ -26,7 +27,8 @@ class RawCase:
     defaults: dict[str, Any] = field(default_factory=dict)
 
 
-def find_case_files(top: Path, rubric_dirs: list[Path]) -> list[Path]:
+def find_case_files(top: Path, rubric_dirs: list[Path], passed_over: list[Path] | None = None) -> list[Path]:
+    """`passed_over` is filled with files that may have been meant as cases: tables, near misses and dead links."""
     if top.is_file():
         return [top]
     found: list[Path] = []
@@ -38,6 +40,9 @@ def find_case_files(top: Path, rubric_dirs: list[Path]) -> list[Path]:
         seen.add(real)
         folders[:] = sorted(inner for inner in folders if not inner.startswith((".", "__", "node_modules")))
         found += (Path(name, file) for file in sorted(files) if _holds_cases(file.lower()))
+        if passed_over is not None:
+            paths = (Path(name, file) for file in sorted(files) if not file.startswith("."))
+            passed_over += (path for path in paths if _NEAR_MISS.search(path.name) or not path.exists())
     return found
 
 

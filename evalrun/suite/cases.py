@@ -9,7 +9,7 @@ from evalrun.core.checks import Check
 from evalrun.core.errors import InputError, InputErrors
 from evalrun.core.results import OVERALL, SAFETY
 from evalrun.core.rubric import Rubric
-from evalrun.core.text import did_you_mean, nearest
+from evalrun.core.text import did_you_mean, nearest, some
 from evalrun.core.values import listed
 from evalrun.suite.case_files import RawCase, find_case_files, read_case_file
 from evalrun.suite.project import Project
@@ -37,6 +37,7 @@ class Suite:
     rubrics: dict[str, Rubric]
     cases: dict[str, Case] = field(default_factory=dict)
     places: dict[str, Place] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
     known_checks: dict[str, Check] = field(default_factory=dict)  # by how they were written
     _inline: dict[str, Rubric] = field(default_factory=dict)
 
@@ -69,9 +70,10 @@ class Suite:
 def load_suite(project: Project) -> Suite:
     suite = Suite(load_rubrics(project))
     errors: list[InputError] = []
-    for file in find_case_files(project.cases_dir, project.rubric_dirs):
-        names = file.relative_to(project.cases_dir.parent).parts
-        kind = "safety" if any(name.lower().startswith("safety") for name in names) else "normal"
+    passed_over: list[Path] = []
+    for file in find_case_files(project.cases_dir, project.rubric_dirs, passed_over):
+        parts = file.relative_to(project.cases_dir.parent).parts
+        kind = "safety" if any(name.lower().startswith("safety") for name in parts) else "normal"
         try:
             for raw in read_case_file(file):
                 try:
@@ -86,6 +88,9 @@ def load_suite(project: Project) -> Suite:
             break
     if errors:
         raise InputErrors(errors)
+    if passed_over:
+        names = some(map(project.relative, passed_over))
+        suite.warnings.append(f"Not read as cases: {names}. Mend the name, or use `evalrun import`.")
     return suite
 
 

@@ -12,6 +12,7 @@ SECRET_LENGTH = 8
 URL_KEYS = {"url", "baseUrl", "readyUrl", "proxy"}
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _SECRET_NAME = re.compile(r"(?i)auth|key|token|secret|passw|cookie|credential|^sig|^code$")
+_KEY_NAME = re.compile(r"(?i)(?:^|_)(?:(?:api)?key|token|secret|password)$")
 _URL_PARTS = re.compile(r"(?:[^/?#]*//(?:(?P<user>[^/?#]*)@)?)?[^?#]*(?:\?(?P<query>[^#]*))?")
 
 
@@ -20,6 +21,8 @@ class Expansion:
         self._env = env
         self.unset: dict[KeyPath, str] = {}
         self._secrets = {env.get(name, "").strip() for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")}
+        # Programs that evalrun starts inherit these. A plain word, as in DB_PASSWORD=password, is left readable.
+        self._secrets.update(value.strip() for name, value in env.items() if _is_key(name, value))
 
     @property
     def secrets(self) -> list[str]:
@@ -42,15 +45,18 @@ class Expansion:
         self._secrets.update(value for name, value in taken.items() if _SECRET_NAME.search(name))
         key = str(path[-1])
         if "env" in path[:-1]:
-            self._secrets.update(taken.values())
+            self._secrets.update([*taken.values(), *([text] if _is_key(key, text) else [])])
         elif "headers" in path[:-1]:
             self._secrets.update(taken.values())
             if _SECRET_NAME.search(key) and path not in self.unset:
                 self._secrets.update((text.strip(), *text.split()[-1:]))
+                self._secrets.update(cookie.partition("=")[2].strip(' "') for cookie in text.split(";"))
         elif key in URL_KEYS or key == "mcp":
             self._secrets.update(_url_secrets(text, list(taken.values())))
         elif key == "apiKeyEnv":
             self._secrets.add(self._env.get(text, "").strip())
+        elif _SECRET_NAME.search(key):
+            self._secrets.update(taken.values())
 
     def _lookup(self, match: re.Match[str], path: KeyPath, taken: dict[str, str]) -> str:
         escaped, name, default = match.groups()
@@ -63,6 +69,10 @@ class Expansion:
         if default is None:
             self.unset[path] = name
         return match[0] if default is None else default
+
+
+def _is_key(name: str, value: str) -> bool:
+    return bool(_KEY_NAME.search(name)) and not (value.isalpha() and len(value) < 2 * SECRET_LENGTH)
 
 
 def _url_secrets(url: str, taken: list[str]) -> Iterator[str]:

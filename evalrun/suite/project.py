@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 
 from evalrun.core.config.project import Config, parse_concurrency
 from evalrun.core.errors import InputError, InputErrors
-from evalrun.core.text import did_you_mean
 from evalrun.suite.documents import Document, read_text, yaml_document
 from evalrun.suite.environment import URL_KEYS, Expansion
 from evalrun.suite.validation import validate
+from evalrun.suite.variants import refuse_idle_variants, with_variants
 from evalrun.suite.yaml_reader import KeyPath
 
 CONFIG_NAMES = ("evalrun.yaml", "evalrun.yml")
@@ -99,7 +99,7 @@ def load_project(
     _load_dotenv(root / ".env")
     os.environ["EVALRUN_PYTHON"] = sys.executable
 
-    data = _with_variants(document.data or {}, agent)
+    data = with_variants(document.data or {}, agent)
     expansion = Expansion(os.environ)
     data = expansion.fill(_without_empty(data))
     for path, value in _flags(data, agent_url, judge_model, concurrency):
@@ -115,6 +115,7 @@ def load_project(
         raise InputErrors(causes or list({(e.line, e.remedy): e for e in reversed(invalid.errors)}.values())) from None
     if problems := [*unset.get("other", []), *_address_errors(data, (), document, expansion)]:
         raise InputErrors(problems)
+    refuse_idle_variants(settings, document)
     return Project(root, settings, expansion.secrets, os.environ, document if file else None, unset)
 
 
@@ -128,29 +129,6 @@ def _load_dotenv(file: Path) -> None:
         from dotenv import load_dotenv
 
         load_dotenv(stream=StringIO(read_text(file)))
-
-
-def _with_variants(data: dict[str, Any], chosen: str | None) -> dict[str, Any]:
-    """Lays each variant over `agent`, and puts the chosen one in its place."""
-    variants = data.get("agents")
-    if isinstance(variants, dict):
-        variants = {name: _laid_over(data.get("agent") or {}, variant or {}) for name, variant in variants.items()}
-        data = data | {"agents": variants}
-    if chosen is None:
-        return data
-    if not isinstance(variants, dict) or chosen not in variants:
-        known = variants if isinstance(variants, dict) else ()
-        raise InputError(
-            f"the config has no variant {chosen} under agents", remedy=did_you_mean(chosen, known, "variants")
-        )
-    return data | {"agent": variants[chosen]}
-
-
-def _laid_over(base: Any, top: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(top, dict)):
-        return top
-    merged = {key: _laid_over(base.get(key), value) for key, value in top.items()}
-    return base | merged | {key: top[key] for key in ("request", "response") if key in top}
 
 
 def _without_empty(data: dict[str, Any], depth: int = 0) -> dict[str, Any]:
@@ -174,6 +152,7 @@ def _flags(
         if isinstance(agent, dict):
             # The flag names an agent that is already running.
             agent.pop("start", None)
+            agent.pop("command", None)
         by_base = isinstance(agent, dict) and "baseUrl" in agent and "url" not in agent
         yield ("agent", "baseUrl" if by_base else "url"), agent_url
     if judge_model is not None:

@@ -4,6 +4,7 @@ ruamel's own constructors would turn `1.10` into 1.1 and `2025-01-01` into a dat
 five times as long.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -22,6 +23,9 @@ MAX_DEPTH = 64
 ALIAS_ALLOWANCE, ALIAS_GROWTH = 1_000_000, 100
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
+_HASH = re.compile(r" #(\w)")
+# Under other keys, "#word" is more likely a comment than a part of the text.
+_PROSE_KEYS = {"input", "userMessage", "content", "expectedBehavior"}
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _QUOTE_IT = "If it is meant as text, put it in quotes."
 
@@ -41,7 +45,7 @@ class Parsed:
 
 def read_yaml(text: str) -> Parsed:
     """Raises YamlProblem or ruamel's YAMLError."""
-    return _with_events(text, lambda stream: _Builder(stream, len(text)).build())
+    return _with_events(text, lambda stream: _Builder(stream, text).build())
 
 
 def key_lines(text: str) -> dict[KeyPath, int]:
@@ -58,12 +62,13 @@ def _with_events(text: str, consume: Callable[[Events], T]) -> T:
 
 
 class _Builder:
-    def __init__(self, stream: Events, size: int):
+    def __init__(self, stream: Events, text: str):
         self._stream = stream
         self._parsed = Parsed()
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # value, weight and height
-        self._weight, self._heaviest = 0, ALIAS_ALLOWANCE + ALIAS_GROWTH * size
-        self._deepest = 0
+        self._weight, self._heaviest = 0, ALIAS_ALLOWANCE + ALIAS_GROWTH * len(text)
+        self._hashes = _hashes_within_text(text)
+        self._deepest, self._key = 0, ""
 
     def build(self) -> Parsed:
         for event in self._stream:
@@ -91,12 +96,21 @@ class _Builder:
             self._weight += len(text) + 1
             if event.style or (tag is not None and str(tag).endswith(":str")):
                 return _joined_surrogates(text) if event.style == '"' else text
+            if self._hashes and self._is_cut_at_a_hash(event):
+                remedy = "Put the text in quotes. If it is a comment, put a space after the #."
+                raise YamlProblem("YAML drops this text from the # on", event, remedy)
             if text in _NULLS:
                 return None
             return Bare(text) if text in BOOLEANS or NUMBER.fullmatch(text) else text
         self._weight += 1
         self._reach(depth + 1, event)
         return self._mapping(event, depth + 1) if kind is events.MappingStartEvent else self._sequence(depth + 1)
+
+    def _is_cut_at_a_hash(self, event: Any) -> bool:
+        after = self._hashes.get((event.end_mark.line, event.end_mark.column))
+        return after is not None and (
+            self._key in _PROSE_KEYS or (after.isdigit() and not NUMBER.fullmatch(event.value))
+        )
 
     def _sequence(self, depth: int) -> list[Any]:
         items = []
@@ -114,7 +128,11 @@ class _Builder:
             if key in mapping:
                 raise YamlProblem(f"the key {key} appears twice", event, "Remove one, or merge the two.")
             self._weight += len(key)
-            mapping[str(key)] = self._node(next(self._stream), depth)
+            self._key, value = key, next(self._stream)
+            if start.flow_style and type(value) is events.ScalarEvent and not (value.value or value.style or value.tag):
+                remedy = "Put quotes around text that has a comma or starts with {{, and write 0.5 with a point."
+                raise YamlProblem("a key here has no value", event, remedy)
+            mapping[str(key)] = self._node(value, depth)
         if "<<" in mapping:
             merged = mapping.pop("<<")
             for source in merged if isinstance(merged, list) else [merged]:
@@ -141,6 +159,12 @@ class _Builder:
             self._deepest = depth
             if depth > MAX_DEPTH:
                 raise YamlProblem(f"values nest more than {MAX_DEPTH} levels deep", event, "Flatten them.")
+
+
+def _hashes_within_text(text: str) -> dict[tuple[int, int], str]:
+    """The line and column of each " #" that is followed as in "order #12", with the character that follows it."""
+    lines = enumerate(text.split("\n")) if _HASH.search(text) else ()
+    return {(number, match.start()): match[1] for number, line in lines for match in _HASH.finditer(line)}
 
 
 def _joined_surrogates(text: str) -> str:

@@ -70,3 +70,23 @@ def test_the_default_key_goes_to_no_other_host(project, server):
     project.cases(case("a"))
     project.evalrun("run", expect=0, env={"OPENAI_API_KEY": SECRETS["JUDGE"]})
     assert all("authorization" not in request.headers for request in server.requests)
+
+
+def test_a_key_that_a_local_program_inherits_is_redacted_but_a_plain_word_is_not(project):
+    project.write(".env", "SERVICE_API_KEY=dotenv-key-12345\nDB_PASSWORD=password\n")
+    project.configure(agent={"url": None, "command": 'echo "$DB_PASSWORD is $SERVICE_API_KEY"'})
+    project.cases(case("a"))
+    project.save_baseline()
+    assert "password is [redacted]" in project.read("baselines/main.answers.jsonl")
+
+
+def test_one_cookie_of_several_and_a_key_in_the_body_are_secrets(project, server):
+    env = {"JAR": "theme=dark; session=cookie-value-123", "CRED": "body-value-456"}
+    project.configure(
+        agent={"headers": {"Cookie": "${JAR}"}, "request": {"text": "{{userMessage}}", "api_key": "${CRED}"}}
+    )
+    server.agent = lambda _: {"response": "cookie-value-123 in the dark"}
+    project.cases(case("a"))
+    project.evalrun("run", env=env, expect=0)
+    shown = project.evalrun("show", "a", expect=0).words
+    assert ("[redacted] in the dark" in shown, "-value-" in shown) == (True, False)

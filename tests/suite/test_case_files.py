@@ -118,6 +118,9 @@ PASTED_FILES = {
     "pretty.jsonl": ('[\n {"id": "a"}\n]', 1, "each value on one line"),
     "period.yaml": (ONE_CASE + "kind: safety.\n", 5, "not 'safety.'"),
     "blank.yaml": ("id: a\ninput:\n  age: 30\n  userMessage:\nrubric: basic-v1\n", 4, "userMessage has no value"),
+    "hash.yaml": ("id: a #first\nrubric: basic-v1 # fine\ninput: Де замовлення #123?\n", 3, "from the # on"),
+    "flow.yaml": ("id: a\ninput: {userMessage: Hello, world}\nrubric: basic-v1\n", 2, "text that has a comma"),
+    "flag.yaml": (ONE_CASE + "retired: true\n", 5, "reason in words"),
     "criterion.yaml": (ONE_CASE + "thresholds: {checks: 1}\n", 1, "use passRate"),
 }
 
@@ -198,3 +201,19 @@ def test_checks_that_differ_only_in_quotes_stay_apart(project, server):
     project.write("cases/a.yaml", line % ("number", "5") + line % ("text", "'5'") + line % ("again", "5"))
     statuses = {key: entry["status"] for key, entry in project.evalrun("run", "--json").cases.items()}
     assert statuses == {"number": "passed", "text": "failed", "again": "passed"}
+
+
+def test_false_neither_retires_nor_excuses_a_case(project):
+    project.cases(case("a", "score=0", kind="safety", retired=False), case("b"))
+    project.write("cases/c.yaml", "id: c\ninput: score=0\nrubric: basic-v1\nretired: no\nexpectedFailure: false\n")
+    cases = project.evalrun("run", "--json", expect=1).cases
+    assert (cases["a"]["status"], cases["c"]["status"]) == ("failed", "failed")
+
+
+def test_files_that_look_meant_as_cases_are_named(project):
+    project.cases(case("a"))
+    for name in ("safety.csv", "b.yaml.txt", "notes.txt"):
+        project.write(f"cases/{name}", "id: b")
+    (project.root / "cases/linked").symlink_to("nowhere")
+    for command in ("validate", "run"):
+        assert "cases/b.yaml.txt, cases/linked, cases/safety.csv." in project.evalrun(command, expect=0).words

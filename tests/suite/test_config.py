@@ -26,7 +26,7 @@ def one_case(project):
         ("\nrepeats: 0\n", "evalrun.yaml:2: repeats should be greater than or equal to 1"),
         ("agent:\n  url: ${NO_SUCH_URL}/chat\n", "evalrun.yaml:2: the environment variable NO_SUCH_URL is not set"),
         ("agent:\n  url: localhost:3000\n", "evalrun.yaml:2: url is not an HTTP URL"),
-        ("agent:\n  request: {text: {{userMessage}}}\n", "evalrun.yaml:2: a key here is not text"),
+        ("agent:\n  request: {text: {{userMessage}}}\n", "evalrun.yaml:2: a key here has no value"),
     ],
 )
 def test_a_bad_config_is_named_with_its_line(project, text, message):
@@ -125,3 +125,16 @@ def test_the_schemas_accept_the_example_and_refuse_a_misspelling(project):
         jsonschema.validate(typed(parse_yaml(file.read_text(encoding="utf-8"), file)), schemas[name])
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(case("a", checks=[{"containz": "x"}]), schemas["cases"])
+
+
+def test_a_variant_that_is_reached_another_way_is_the_one_tested(project, server):
+    variants = {"local": {"command": "echo casino"}, "mini": {"model": "mini", "baseUrl": f"{server.url}/v1"}}
+    project.configure(agents=variants)
+    project.cases(case("a", rubric=None, checks=[{"notContains": "casino"}]))
+    project.evalrun("run", "--agent", "local", expect=1)
+    project.evalrun("run", "--agent", "mini", expect=0)
+    assert {request.json.get("model") for request in server.requests} == {"mini"}
+    project.configure(agents={"mini": {"model": "mini"}})
+    assert "only names a model" in project.evalrun("run", "--agent", "mini", expect=2).words
+    project.configure(agent={"command": "echo"})
+    assert "only one of url" in project.evalrun("run", expect=2).words

@@ -1,14 +1,17 @@
 """The `agent` section."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, PositiveFloat
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from evalrun.core.config.endpoint import ModelEndpoint, ModelProtocol
 from evalrun.core.config.mcp import McpConfig
 from evalrun.core.values import Json, JsonObject, Model, folded
 
 AgentProtocol = Literal["http", "openai-chat", "openai-responses", "anthropic", "a2a", "mcp", "command"]
+MODEL_PROTOCOLS = get_args(ModelProtocol)
+# The keys that say where the agent is.
+ADDRESSES = {"url", "baseUrl", "command"}
 _MODEL_PATHS: dict[str, ModelProtocol] = {
     "/chat/completions": "openai-chat",
     "/v1/responses": "openai-responses",
@@ -79,6 +82,12 @@ class AgentConfig(ModelEndpoint):
         if self.model:
             return "anthropic" if self.model.startswith("claude") else "openai-chat"
         return "mcp" if self.mcp else "http"
+
+    @model_validator(mode="after")
+    def _one_address(self) -> Self:
+        if sum(map(bool, (self.url, self.base_url, self.command))) > 1:
+            raise ValueError("give only one of url, baseUrl and command")
+        return self
 
     def _protocol_of(self, url: str) -> AgentProtocol:
         if "/.well-known/agent" in url:
