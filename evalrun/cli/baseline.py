@@ -30,7 +30,9 @@ def save(
     project = load_project(config, optional=True)
     state, settings = open_run(project, run), project.config
     saved = save_baseline(project, state, name, label=label, force=force, answers=not no_answers)
-    notes = describe_baseline(saved.baseline, settings.gate, repeats=settings.repeats, max_repeats=settings.max_repeats)
+    notes = saved.notes + describe_baseline(
+        saved.baseline, settings.gate, repeats=settings.repeats, max_repeats=settings.max_repeats
+    )
     files = [project.relative(file) for file in (saved.file, saved.answers, saved.history) if file]
     total = len(saved.baseline.cases)
     if as_json:

@@ -115,7 +115,7 @@ async def _regrade(project: Project, suite: Suite, answers: Answers, trial: Tria
             label = moved[subject][-1]
             usages: list[Usage] = []
             try:
-                grading = judges.grade_into(label.as_case(), rubrics[subject], label.transcript, repeat, usages, [])
+                grading = judges.grade(label.as_case(), rubrics[subject], label.transcript, repeat, usages, [])
                 grades[subject, repeat] = await grading
             except CallError as error:
                 errors[subject] = str(error)

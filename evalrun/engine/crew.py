@@ -45,10 +45,11 @@ class Crew:
             self.stack.push_async_callback(self.agent.aclose)
             await self.agent.open()
 
-    def require_prices(self) -> None:
+    def load_prices(self, *, required: bool) -> None:
+        """Before the first call: loading the tables during one would add to its latency."""
         agent = self.project.config.agent
         for endpoint in [*self.judges.members, *([agent] if self.agent and agent.model else [])]:
-            if not is_priced(endpoint):
+            if not is_priced(endpoint) and required:
                 remedy = "Set `price: {input: …, output: …}` for it in the config, or use --max-calls."
                 raise InputError(f"--max-cost cannot be kept: the price of {endpoint.model} is unknown", remedy=remedy)
 

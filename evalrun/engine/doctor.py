@@ -149,7 +149,7 @@ async def _try_judge(
             finding.graded = f"this answer, by {rubric.file or 'the inline rubric'}"
             async with AsyncExitStack() as stack:
                 judges = Judges(project, suite, network, stack)
-                finding.grade, _ = await judges.grade(case, rubric, transcript, 1)
+                finding.grade = await judges.grade(case, rubric, transcript, 1, [], [])
         else:
             probe, answer = _probe(_PROBE_EXCHANGE[0]), Transcript([Exchange(*_PROBE_EXCHANGE)])
             judge = Judge(config, network, project.env)

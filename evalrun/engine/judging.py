@@ -10,7 +10,6 @@ from evalrun.core.config.project import Config
 from evalrun.core.errors import InputError
 from evalrun.core.results import Grade, JudgeCall, RubricStamp
 from evalrun.core.rubric import Rubric
-from evalrun.core.spending import total
 from evalrun.core.transcript import Transcript, Usage
 from evalrun.engine.access import open_network
 from evalrun.engine.agent_process import address_of, agent_address, started_agent
@@ -67,11 +66,7 @@ class Judges:
     def stamp(self, rubric: Rubric) -> RubricStamp:
         return stamp_of(self._project.config, rubric)
 
-    async def grade(self, case: Case, rubric: Rubric, transcript: Transcript, repeat: int) -> tuple[Grade, Usage]:
-        usages: list[Usage] = []
-        return await self.grade_into(case, rubric, transcript, repeat, usages, []), total(usages)
-
-    async def grade_into(
+    async def grade(
         self,
         case: Case,
         rubric: Rubric,
@@ -79,14 +74,14 @@ class Judges:
         repeat: int,
         usages: list[Usage],
         calls: list[JudgeCall],
+        criteria: Iterable[str] | None = None,
     ) -> Grade:
-        """`usages` and `calls` are filled even if the grade is lost."""
+        """`usages` and `calls` are filled even if the grade is lost. `criteria` default to the case's thresholds."""
         self.prepare([rubric])
         judge, members = self._judges[rubric.judge]
+        asked = list(criteria or self._suite.thresholds(case))
         try:
-            return await judge.grade(
-                case, rubric, list(self._suite.thresholds(case)), transcript, repeat, usages, calls
-            )
+            return await judge.grade(case, rubric, asked, transcript, repeat, usages, calls)
         finally:
             for usage, member in zip(usages, members, strict=False):
                 usage.cost = cost_of(usage, member)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import dropwhile, takewhile
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -55,14 +56,17 @@ def _identity(shard: RunState) -> dict[str, object]:
     baseline = held_to(shard.file.parent, shard.started.baseline)
     return {
         "cases, rubrics, judge, gate or commit": shard.started.suite,
+        "code, from another commit": shard.started.commit,
         "agent settings": shard.started.agent,
         "baseline scores": baseline and baseline.results.cases,
     }
 
 
 def _latest_shards(project: Project) -> list[Path]:
-    """The newest run of each shard of the newest split."""
-    shards = [(shard, folder) for folder in run_folders(project.runs_dir) if (shard := read_summary(folder).shard)]
+    """The newest run of each shard of the newest split. Any other run, such as a merge, ends a split."""
+    runs = ((read_summary(folder).shard, folder) for folder in run_folders(project.runs_dir))
+    newest = takewhile(lambda run: run[0], dropwhile(lambda run: not run[0], runs))
+    shards = [(shard, folder) for shard, folder in newest if shard]
     if not shards:
         raise InputError("there are no shards to merge", remedy="Name the folders that hold them.")
     return list({shard: folder for shard, folder in reversed(shards) if shard[1] == shards[0][0][1]}.values())

@@ -16,6 +16,7 @@ from evalrun.core.results import DEFAULT_SCALE, CaseFingerprint, CaseResult, Res
 from evalrun.core.rubric import Rubric
 from evalrun.core.run_options import RunOptions
 from evalrun.engine.judging import judge_of, stamp_of
+from evalrun.store.git import find_commit
 from evalrun.store.journal import FORMAT_VERSION, Started
 from evalrun.store.runs import new_run_id
 from evalrun.suite.cases import Suite
@@ -65,7 +66,8 @@ def plan_run(project: Project, suite: Suite, cases: list[Case], options: RunOpti
         agent=options.agent or "",
     )
     stored_options = Redactor(project.secrets).record(options)
-    return Started(FORMAT_VERSION, plan, stored_options, policy, _agent_fingerprint(project), whole)
+    commit = find_commit(project.root, "HEAD") if options.shard else None
+    return Started(FORMAT_VERSION, plan, stored_options, policy, _agent_fingerprint(project), whole, commit=commit)
 
 
 def rubrics_of(suite: Suite, cases: Iterable[Case]) -> list[Rubric]:
@@ -134,7 +136,10 @@ def _agent_fingerprint(project: Project) -> str:
     url = urlsplit(agent.url or agent.base_url or "")
     settings: dict[str, Any] = agent.model_dump(mode="json", exclude=_HOW_REACHED, exclude_unset=True)
     prompt = project.root / (agent.system_prompt or "")
-    return fingerprint([settings, url.hostname, url.path, prompt.read_bytes() if os.path.isfile(prompt) else None])  # noqa: PTH113
+    # A header or a query may choose the prompt or the model. A key in one may be mended, so it is masked.
+    choices = Redactor(project.secrets).record([agent.headers, url.query])
+    prompt_text = prompt.read_bytes() if os.path.isfile(prompt) else None  # noqa: PTH113 (a long prompt is no path)
+    return fingerprint([settings, url.hostname, url.path, choices, prompt_text])
 
 
 def _branch(project: Project) -> str | None:

@@ -9,6 +9,15 @@ import msgspec
 if TYPE_CHECKING:
     from evalrun.suite.project import Project
 
+_TARGET_BRANCH_VARIABLES = (
+    "GITHUB_BASE_REF",
+    "CI_MERGE_REQUEST_TARGET_BRANCH_NAME",  # GitLab
+    "CHANGE_TARGET",  # Jenkins
+    "BITBUCKET_PR_DESTINATION_BRANCH",
+    "SYSTEM_PULLREQUEST_TARGETBRANCH",  # Azure Pipelines
+    "BUILDKITE_PULL_REQUEST_BASE_BRANCH",
+)
+
 
 class Tip(msgspec.Struct, frozen=True):
     sha: str = ""
@@ -35,8 +44,8 @@ def current_pull_request(env: Mapping[str, str]) -> PullRequest | None:
 
 def target_branch(root: Path, env: Mapping[str, str]) -> str | None:
     """The branch that the change is headed for; outside a pull request, the current one."""
-    if target := env.get("GITHUB_BASE_REF") or env.get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME"):
-        return target
+    if target := next(filter(None, map(env.get, _TARGET_BRANCH_VARIABLES)), None):
+        return target.removeprefix("refs/heads/")
     if queue := _event(env).merge_group:
         return queue.base_ref.removeprefix("refs/heads/")
     if ref := env.get("GITHUB_REF"):

@@ -28,7 +28,10 @@ from evalrun.suite.project import Project
 
 
 def regrade_run(project: Project, run: RunState, options: RunOptions, controls: Controls) -> tuple[Regraded, Report]:
-    """Makes a new run of the old one's answers."""
+    """Makes a new run of the old one's answers. A case whose input changed has none, which makes it incomplete."""
+    if run.results.stopped and not run.started.regrades:
+        problem = f"the run {run.results.name} did not finish: {run.results.stopped}"
+        raise InputError(problem, remedy="Finish it first: `evalrun run --resume`.")
     suite, source = load_suite(project), source_of(run)
     started, left_out = _plan(project, suite, source, options)
     started.plan.named, started.plan.agent, started.plan.shard = run.results.named, run.results.agent, run.results.shard
@@ -40,6 +43,8 @@ def regrade_run(project: Project, run: RunState, options: RunOptions, controls: 
         with new_journal(project, started, baseline) as journal:
             _seed(journal, source, recheck=True)
             journal.append(Warned(f"These are the answers of the run {run.results.name}, graded again."))
+            if gone := [key for key in left_out if key not in started.plan.cases]:
+                journal.append(Warned(f"Left out, being gone or retired since that run: {some(gone)}."))
             yield journal
 
     state = execute(project, suite, started.plan, baseline, seeded, controls, asks=False)
@@ -54,6 +59,7 @@ def regrade_baseline(project: Project, name: str, controls: Controls) -> Regrade
     suite, old = load_suite(project), read_baseline(file)
     started, left_out = _plan(project, suite, source_of(old), RunOptions())
     plan = started.plan
+    plan.cases = {key: case for key, case in plan.cases.items() if key not in left_out}
     stale = {key: case for key, case in plan.cases.items() if _grader(plan, key) != _grader(old.results, key)}
     plan.cases = stale or {key: case for key, case in plan.cases.items() if case.rubric}
     if lacking := [
@@ -85,26 +91,26 @@ def regrade_baseline(project: Project, name: str, controls: Controls) -> Regrade
 
 
 def _plan(project: Project, suite: Suite, source: Source, options: RunOptions) -> tuple[Started, list[str]]:
+    """Also gives the cases whose stored answers fit no case of today."""
     old = source.results.cases
     present: list[Case] = [case for case in suite.cases.values() if case.id in old and not case.retired]
     started = plan_run(project, suite, present, options)
     plan = started.plan
-    changed = [key for key, case in plan.cases.items() if case.fingerprint.input != old[key].fingerprint.input]
-    for key in changed:
-        del plan.cases[key]
-    if not plan.cases:
+    fitting = {key for key, case in plan.cases.items() if case.fingerprint.input == old[key].fingerprint.input}
+    if not fitting:
         raise InputError("no stored answer fits today's cases", remedy="Make new ones with `evalrun run`.")
     for key, case in plan.cases.items():
         case.repeats, case.planned = old[key].repeats, old[key].planned
-    plan.unselected += changed
     plan.max_repeats, started.regrades = source.results.max_repeats, source.results.name
-    return started, [key for key in old if key not in plan.cases]
+    return started, [key for key in old if key not in fitting]
 
 
 def _seed(journal: Journal, source: Source, *, recheck: bool) -> None:
     """Journals each stored answer as one that awaits its grade."""
     for case_id, case in journal.state.results.cases.items():
         old = source.results.cases[case_id]
+        if case.fingerprint.input != old.fingerprint.input:
+            continue
         texts = {evidence.repeat: evidence for evidence in source.evidence(case_id)}
         stale_checks = recheck and case.fingerprint.checks != old.fingerprint.checks
         # A baseline leaves lost samples out, so its repeats are numbered afresh.

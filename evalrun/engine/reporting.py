@@ -2,10 +2,12 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 
 from evalrun.core.config.gate import GatePolicy
 from evalrun.core.gate.comparability import ensure_comparable
 from evalrun.core.gate.decision import decide
+from evalrun.core.results import Results
 from evalrun.core.spending import spending
 from evalrun.core.verdict import Verdict
 from evalrun.engine.sources import MAIN, Source, open_baseline, open_source, source_of
@@ -13,6 +15,8 @@ from evalrun.reports.report import Report
 from evalrun.store.journal import RunState
 from evalrun.store.runs import RunSummary, held_to, write_summary
 from evalrun.suite.project import Project
+
+_DIFF = "evalrun diff"
 
 
 def build_report(
@@ -52,7 +56,8 @@ def report_of_diff(project: Project, before: str | None, after: str | None) -> R
         old = open_source(project, before)
     else:
         old = source_of(open_baseline(project, (new.run and new.run.started.options.baseline) or MAIN))
-    return build_report(project, new, old, project.config.gate)
+    report = build_report(project, new, old, project.config.gate)
+    return replace(report, next_command=_show_worst(report.verdict)) if report.next_command == _DIFF else report
 
 
 def conclude(project: Project, run: RunState, warnings: Sequence[str] = ()) -> Report:
@@ -74,12 +79,33 @@ def _gate_changes(project: Project, before: Source | None) -> list[str]:
 
 def _next_command(verdict: Verdict, after: Source, before: Source | None) -> str:
     if verdict.outcome == "incomplete":
-        return "evalrun run --resume"
+        return "evalrun run" if _lacks_answers(after) else "evalrun run --resume"
     if verdict.outcome == "pending":
         return "evalrun merge FOLDER"
     if verdict.outcome == "red":
         if before and after.run and not before.run and before.results.name == MAIN:
-            return "evalrun diff"
-        return f"evalrun show {shlex.quote(verdict.cases[0].id)}" if verdict.cases else ""
+            return _DIFF
+        return _show_worst(verdict)
+    if before and after.run and not before.run and _has_new_rubric(after.results, before.results):
+        # Saving would accept, unseen, whatever the agent lost since the baseline.
+        return "evalrun baseline regrade" + ("" if before.results.name == MAIN else f" {before.results.name}")
     unsaved = before is None or any(case.novelty or case.status == "improved" for case in verdict.cases)
     return "evalrun baseline save" if after.run and unsaved else ""
+
+
+def _show_worst(verdict: Verdict) -> str:
+    return f"evalrun show {shlex.quote(verdict.cases[0].id)}" if verdict.cases else ""
+
+
+def _lacks_answers(source: Source) -> bool:
+    """A re-grade never calls the agent, so resuming it cannot fill these gaps."""
+    return bool(source.run and source.run.started.regrades) and any(
+        sample.seconds is None or (case.has_checks and sample.checks_passed is None)
+        for case in source.results.cases.values()
+        for sample in case.samples
+    )
+
+
+def _has_new_rubric(run: Results, baseline: Results) -> bool:
+    pairs = ((case, baseline.cases.get(key)) for key, case in run.cases.items() if case.rubric)
+    return any(old and old.rubric != new.rubric and old.fingerprint == new.fingerprint for new, old in pairs)

@@ -59,10 +59,11 @@ def execute(
             network = await stack.enter_async_context(open_network(project))
             crew = Crew(project, suite, [suite.cases[case_id] for case_id in plan.cases], network, stack, asks=asks)
             crew.prepare_judges()
-            if controls.budget.max_cost is not None:
-                crew.require_prices()
+            crew.load_prices(required=controls.budget.max_cost is not None)
             network.before_call = controls.budget.take_call
             journal = stack.enter_context(open_journal())
+            for warning in suite.warnings:
+                journal.append(Warned(warning))
             await _Run(crew, journal, baseline.results if baseline else None, controls).finish()
             return journal.state
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from evalrun.core.errors import InputError
-from evalrun.core.gate.comparability import ensure_comparable
-from evalrun.core.results import Results
+from evalrun.core.gate.comparability import ensure_comparable, stale_rubrics, with_safety_kept
+from evalrun.core.results import CaseResult, Results
 from evalrun.core.run_options import RunOptions
 from evalrun.core.text import some
 from evalrun.engine.crew import rehearse
@@ -47,7 +47,8 @@ def hold_to(project: Project, started: Started, baseline: Baseline | None) -> No
         if any(case.rubric for case in started.plan.cases.values()):
             project.require("judge")
         ensure_comparable(started.plan, baseline.results, project.config.gate)
-        started.baseline = baseline.results.name
+        started.baseline, before = baseline.results.name, baseline.results.cases
+        started.plan.cases = {key: with_safety_kept(case, before.get(key)) for key, case in started.plan.cases.items()}
 
 
 @contextmanager
@@ -91,23 +92,22 @@ def resume_run(config: Path | None, given: RunOptions, concurrency: str | None, 
     options = _resumed_options(earlier.started.options, given)
     project = project_for(config, options, concurrency)
     suite = load_suite(project)
-    regrades = earlier.started.regrades
+    regrades, folder = earlier.started.regrades, earlier.file.parent
+    baseline = held_to(folder, earlier.started.baseline)
+    started = plan_run(project, suite, select(suite, options), options)
+    hold_to(project, started, baseline)
+    discarded, ungraded = _edited(earlier.results, started.plan), _graded_otherwise(earlier.results, started.plan)
     if regrades:
+        if discarded or ungraded or earlier.results.cases.keys() - started.plan.cases.keys():
+            problem = "cases or rubrics changed since this re-grade began"
+            raise InputError(problem, remedy="Run `evalrun regrade` again.")
         started = earlier.started
-        if _edited(earlier.results, plan_run(project, suite, select(suite, options), options).plan, must_exist=True):
-            raise InputError(
-                "cases or rubrics changed since this re-grade began", remedy="Run `evalrun regrade` again."
-            )
     else:
-        started = plan_run(project, suite, select(suite, options), options)
-        if started.agent != earlier.started.agent:
+        if started.agent != earlier.started.agent and earlier.has_answers:
             problem = "the agent's settings changed since the run began, so its answers cannot be mixed with new ones"
             raise InputError(problem, remedy="Start a new run, without --resume.")
-        started.plan.name, started.discarded = earlier.results.name, _edited(earlier.results, started.plan)
-    folder = earlier.file.parent
-    baseline = held_to(folder, earlier.started.baseline)
-    hold_to(project, started, baseline)
-    finished = earlier.results.stopped is None and not started.discarded
+        started.plan.name, started.discarded, started.ungraded = earlier.results.name, discarded, ungraded
+    finished = earlier.results.stopped is None and not discarded
 
     @contextmanager
     def reopen() -> Iterator[Journal]:
@@ -115,6 +115,8 @@ def resume_run(config: Path | None, given: RunOptions, concurrency: str | None, 
             journal.append(started)
             if started.discarded:
                 journal.append(Warned(f"Edited since the run began, and so sampled afresh: {some(started.discarded)}."))
+            if ungraded:
+                journal.append(Warned(f"Graded again, as their rubric or judge changed: {some(ungraded)}."))
             yield journal
 
     state = execute(project, suite, started.plan, baseline, reopen, controls, asks=not regrades)
@@ -123,14 +125,16 @@ def resume_run(config: Path | None, given: RunOptions, concurrency: str | None, 
     return conclude(project, state, [note] if idle else [])
 
 
-def _edited(earlier: Results, now: Results, *, must_exist: bool = False) -> list[str]:
-    def meaning(results: Results, case_id: str) -> object:
-        case = results.cases[case_id]
-        stamp = results.rubrics.get(case.rubric or "")
-        return case.fingerprint, case.rubric, sorted(case.thresholds), stamp and (stamp.text, stamp.judge)
+def _edited(earlier: Results, now: Results) -> list[str]:
+    def meaning(case: CaseResult) -> object:
+        return case.fingerprint, case.rubric, sorted(case.thresholds)
 
     return [
-        case_id
-        for case_id in earlier.cases
-        if (meaning(earlier, case_id) != meaning(now, case_id) if case_id in now.cases else must_exist)
+        key for key, case in now.cases.items() if key in earlier.cases and meaning(case) != meaning(earlier.cases[key])
     ]
+
+
+def _graded_otherwise(earlier: Results, now: Results) -> list[str]:
+    """The cases whose rubric text or judge changed. Their answers and checks still stand."""
+    stale = stale_rubrics(now, earlier)
+    return [key for key, case in now.cases.items() if key in earlier.cases and case.rubric in stale]

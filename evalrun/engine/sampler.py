@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from evalrun.agents.base import Agent
@@ -17,7 +18,7 @@ from evalrun.engine.pricing import cost_of
 from evalrun.grading.checks import Checker
 from evalrun.store.journal import NOT_GRADED, Answered, Journal, Settled, Warned
 from evalrun.suite.cases import Suite
-from evalrun.transport.redaction import Redactor
+from evalrun.transport.redaction import MASK, Redactor
 
 ECHOED_SECRET = "The agent echoed a secret, first in case {}. It is redacted here, but your users may see it."
 
@@ -42,6 +43,8 @@ class Sampler:
                 sample.agent = sample.agent or Usage()
                 answer = await self._record(case, sample, await self._ask(case, sample.agent))
             elif case.has_checks and sample.checks_passed is None:
+                if MASK.encode() in msgspec.json.encode(_replies(answer.transcript)):
+                    raise CallError("the stored answer has a secret redacted, so its checks cannot be run again")
                 answer = await self._record(case, sample, answer.transcript)
         except (CallError, RunStopped) as error:
             return self._lose(case, sample, error, [])
@@ -49,7 +52,7 @@ class Sampler:
 
     async def _ask(self, case: Case, usage: Usage) -> Transcript:
         if self.agent is None:
-            raise CallError("no answer was stored")
+            raise CallError("no stored answer fits: the case's input changed, or the agent gave none")
         paid = usage.cost or 0.0
         try:
             return await self.agent.run(case, usage)
@@ -80,9 +83,10 @@ class Sampler:
         calls: list[JudgeCall] = []
         reason = ""
         if rubric := self.suite.rubric_of(case):
+            criteria = self.journal.state.results.cases[case.id].thresholds
             try:
                 try:
-                    grade = await self.judges.grade_into(case, rubric, transcript, sample.repeat, usages, calls)
+                    grade = await self.judges.grade(case, rubric, transcript, sample.repeat, usages, calls, criteria)
                 finally:
                     sample.judge = total([sample.judge, *usages])
                     self.budget.cost += sum(usage.cost or 0.0 for usage in usages)
@@ -102,8 +106,12 @@ class Sampler:
         return sample
 
     def _warn_of_echo(self, case: Case, raw: Transcript) -> None:
-        # A secret in the request is ours, not an echo.
-        replies = Transcript([replace(exchange, request=None, user_message="") for exchange in raw.exchanges])
+        replies = _replies(raw)
         if not self._warned and self.redactor.record(replies) is not replies:
             self._warned = True
             self.journal.append(Warned(ECHOED_SECRET.format(case.id)))
+
+
+def _replies(transcript: Transcript) -> Transcript:
+    """Without the requests, where a secret is ours and not an echo."""
+    return Transcript([replace(exchange, request=None, user_message="") for exchange in transcript.exchanges])

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from evalrun.core.config.gate import GatePolicy
 from evalrun.core.errors import InputError
+from evalrun.core.gate.comparability import stale_rubrics
 from evalrun.core.gate.decision import decide
-from evalrun.core.results import CaseResult, Evidence, Results, Sample
+from evalrun.core.results import SAFETY, CaseResult, Evidence, Results, Sample
 from evalrun.core.text import count, some
 from evalrun.core.transcript import Transcript, Usage
 from evalrun.store.baselines import Baseline, answers_file, baseline_file, read_baseline, write_baseline
-from evalrun.store.files import locked, make_ignored
+from evalrun.store.files import NewerFormat, locked, make_ignored
 from evalrun.store.history import check_history, record_release
 from evalrun.store.journal import RunState
 from evalrun.store.runs import held_to
@@ -32,6 +33,7 @@ class Saved:
     updated: int  # cases that came from the run
     answers: Path | None
     history: Path | None
+    notes: list[str]
 
 
 def save_baseline(
@@ -49,7 +51,8 @@ def save_baseline(
     fresh = {case_id: for_baseline(case, timed) for case_id, case in measured.items()}
     with baselines_locked(project):
         partial = bool(run.results.unselected) or len(measured) < len(run.results.cases)
-        old = read_baseline(file) if partial and file.exists() else None
+        replaced = _replaced(file, needed=partial)
+        old = replaced if partial else None
         kept = _kept_cases(old, run.results, fresh) if old else {}
         cases = kept | fresh
         stamps = (old.results.rubrics if old else {}) | run.results.rubrics
@@ -62,10 +65,13 @@ def save_baseline(
             repeats = {sample.repeat for sample in cases[case_id].samples}
             return [lasting(sample) for sample in run.evidence(case_id) if sample.repeat in repeats]
 
+        notes = list(_what_is_given_up(replaced.results, run, baseline, gate)) if replaced else []
+        if not answers and answers_file(file).exists():
+            notes.append(f"The stored answers of all cases, in {answers_file(file).name}, were deleted.")
         write_baseline(file, baseline, evidence if answers else None)
         samples = [sample for case in (kept | measured).values() for sample in case.samples]
         history = record_release(project.baselines_dir, baseline, samples) if label else None
-    return Saved(baseline, file, len(fresh), answers_file(file) if answers else None, history)
+    return Saved(baseline, file, len(fresh), answers_file(file) if answers else None, history, notes)
 
 
 @contextmanager
@@ -89,6 +95,26 @@ def _refuse_unfit(run: RunState, force: bool) -> None:
     if verdict.outcome == "red" and not force:
         remedy = "Mend the agent, or accept these scores with `evalrun baseline save --force`."
         raise InputError(f"the run {results.name} is red. {verdict.headline}", remedy=remedy)
+
+
+def _replaced(file: Path, *, needed: bool) -> Baseline | None:
+    """Saving afresh is the way out of a damaged baseline."""
+    try:
+        return read_baseline(file) if file.exists() else None
+    except InputError as error:
+        if needed or isinstance(error, NewerFormat):
+            raise
+        return None
+
+
+def _what_is_given_up(old: Results, run: RunState, new: Results, gate: GatePolicy) -> Iterator[str]:
+    if gone := [key for key, case in old.cases.items() if case.kind == SAFETY and key not in new.cases]:
+        yield f"No longer in the baseline: {count(len(gone), 'safety case')} ({some(gone)})."
+    # A run that was held to this baseline has said so itself.
+    if run.started.baseline != old.name and not stale_rubrics(run.results, old):
+        verdict = decide(replace(run.results, branch=None), old, gate)
+        if verdict.outcome == "red":
+            yield f"Against the baseline that it replaces, this run is red. {verdict.headline}"
 
 
 def _kept_cases(old: Baseline, run: Results, fresh: dict[str, CaseResult]) -> dict[str, CaseResult]:

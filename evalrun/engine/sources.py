@@ -65,6 +65,9 @@ def chosen_baseline(project: Project, name: str | None, none: bool = False) -> B
     if name:
         return open_baseline(project, name)
     file = project.baselines_dir / f"{MAIN}.json"
+    if not none and not project.baselines_dir.exists() and (project.root / "baselines" / file.name).exists():
+        problem = f"there is no folder {project.config.baselines}, but there is baselines/{file.name}"
+        raise project.place(InputError(problem, remedy="Mend the setting, or move the baseline."), "baselines")
     return read_baseline(file) if not none and (file.exists() or file.is_symlink()) else None
 
 

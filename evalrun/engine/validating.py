@@ -40,4 +40,4 @@ def validate_project(project: Project) -> Validated:
             ensure_comparable(plan_run(project, suite, cases, RunOptions()).plan, baseline.results, project.config.gate)
     safety = sum(case.kind == "safety" for case in cases)
     rubrics = sum(bool(rubric.file) for rubric in suite.rubrics.values())
-    return Validated(len(cases), safety, rubrics, len(files), warnings + advise(suite, project.config))
+    return Validated(len(cases), safety, rubrics, len(files), warnings + suite.warnings + advise(suite, project.config))

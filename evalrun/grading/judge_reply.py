@@ -28,7 +28,10 @@ _FENCE = re.compile(r"```\w*")
 _NUMBER = r"-?\d{1,9}(?:\.\d{1,20})?"
 _BRACKETED = re.compile(rf"\[\[ ?({_NUMBER}(?: ?/ ?\d{{1,9}})?) ?\]\]")
 # Follows a criterion's name in prose, YAML or broken JSON: `": 2`, ` score:** 2`, ` 2/10`.
-_IN_PROSE = rf"""(?: score| rating)?(?:["'*: =]{{1,12}}+|["']\s*+:\s*+["']?)({_NUMBER})"""
+_IN_PROSE = (
+    rf"""(?: (?:score|rating|grade)(?: is| of| (?:sh|w)ould be)?)?(?:["'*: =]{{1,12}}+|["']\s*+:\s*+["']?)({_NUMBER})"""
+)
+_OVERALL_IN_PROSE = "overall|final|my(?= score| rating| grade)"
 _AFTER_A_NAME = rf"""[\\"'*\s]{{0,8}}+[:=][\\"'*\s]{{0,8}}+(?:\{{[\\"'\s]{{0,16}}+score[\\"':\s]{{1,8}}+)?({_NUMBER})"""
 
 
@@ -108,7 +111,7 @@ def _spellings(text: str) -> Iterator[str]:
 def _refuse_rivals(prose: str, scores: dict[str, float], source: _Source, form: Form) -> None:
     """Another score outside the grade, in words or in broken JSON, leaves it unclear which one is meant."""
     for name in form.required:
-        spelled = "overall|final" if name == OVERALL else "[ _-]?".join(map(re.escape, re.split(r"[\s_-]+", name)))
+        spelled = _OVERALL_IN_PROSE if name == OVERALL else "[ _-]?".join(map(re.escape, re.split(r"[\s_-]+", name)))
         for number in map(float, re.findall(rf"(?<!\w)(?:{spelled}){_IN_PROSE}", prose, re.IGNORECASE)):
             if number != scores[name] and not source.states(name, number):
                 raise Unreadable("it holds more than one grade")

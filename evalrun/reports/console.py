@@ -1,5 +1,6 @@
 """The console that every command prints to."""
 
+import os
 import sys
 from typing import IO, TextIO, cast
 
@@ -13,11 +14,20 @@ class _GuardedStream:
 
     def __init__(self, stream: TextIO):
         self.encoding = stream.encoding or "utf-8"
-        self.flush, self.isatty, self.fileno = stream.flush, stream.isatty, stream.fileno
+        self.isatty, self.fileno = stream.isatty, stream.fileno
         self._stream = stream
 
     def write(self, text: str) -> int:
-        return self._stream.write(without_commands(encodable(text, self.encoding)))
+        try:
+            self._stream.write(without_commands(encodable(text, self.encoding)))
+            self._stream.flush()
+        except BrokenPipeError:
+            # A reader that stops early, as `head` does, must not change the exit code or cost the report files.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())
+        return len(text)
+
+    def flush(self) -> None:
+        """Each write has done so."""
 
 
 def make_console(*, stderr: bool = False) -> Console:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from evalrun.core.results import Results
+from evalrun.core.gate.measures import to_common
+from evalrun.core.results import CaseResult, Results
 from evalrun.core.spending import spending
 from evalrun.core.text import count, some
 from evalrun.reports.page import Page
@@ -21,9 +22,14 @@ class Regraded:
 
     @property
     def means(self) -> list[tuple[str, float | None, float | None]]:
-        """Each case with its old and new overall, the largest move first."""
-        means = [(key, self.before.cases[key].mean(), case.mean()) for key, case in self.after.cases.items()]
+        """Each case with its old and new overall on 0-10, as the scale may have changed. Largest move first."""
+        graded = self.after.cases.keys() - set(self.left_out)
+        means = [(key, _overall(self.before.cases[key]), _overall(self.after.cases[key])) for key in graded]
         return sorted(means, key=lambda row: (-abs((row[2] or 0) - (row[1] or 0)), row[0]))
+
+
+def _overall(case: CaseResult) -> float | None:
+    return None if (mean := case.mean()) is None else to_common(case, mean)
 
 
 def regraded_object(regraded: Regraded) -> dict[str, Any]:
@@ -36,7 +42,7 @@ def print_regraded(page: Page, regraded: Regraded) -> None:
     spent = f"{count(judge.calls, 'judge call')}, cost {money(judge.cost)}"
     page.text(f"Graded {count(len(means), 'case')} of {regraded.before.name} again ({spent}).", style="bold")
     if paired := [(before, after) for _, before, after in means if before is not None and after is not None]:
-        page.text(f"Mean overall: {before_after('overall', *map(fmean, zip(*paired, strict=True)))}")
+        page.text(f"Mean overall, on 0–10: {before_after('overall', *map(fmean, zip(*paired, strict=True)))}")
     moved = [(key, before, after) for key, before, after in means if score(before) != score(after)]
     rows = [
         [key, score(before), score(after), "" if before is None or after is None else signed(after - before)]

@@ -52,6 +52,10 @@ def locked(file: Path, busy: str, wait: float = 0) -> Iterator[None]:
         yield
 
 
+class NewerFormat(InputError):
+    """Unlike a damaged file, it must not be written over."""
+
+
 def check_version(found: int, newest: int, file: Path | str) -> None:
     if not 1 <= found <= newest:
-        raise InputError(f"this file has format version {found}", file=file, remedy="Upgrade evalrun to read it.")
+        raise NewerFormat(f"this file has format version {found}", file=file, remedy="Upgrade evalrun to read it.")

@@ -33,8 +33,10 @@ class Started(Record, tag="started"):
     agent: str  # a fingerprint of the settings that shape its answers
     suite: str  # a fingerprint that the shards of one run share
     discarded: list[str] = msgspec.field(default_factory=list)  # cases whose earlier samples no longer count
+    ungraded: list[str] = msgspec.field(default_factory=list)  # cases whose answers count, but not their grades
     baseline: str | None = None  # the name of the one whose copy lies beside the journal
     regrades: str | None = None  # the run or baseline whose answers these are
+    commit: str | None = None  # of a shard's checkout
 
 
 class Planned(Record, tag="planned"):
@@ -119,6 +121,10 @@ class RunState:
             self.results.stopped = entry.stopped
         self.size += length
 
+    @property
+    def has_answers(self) -> bool:
+        return bool(self._answers)
+
     def answer(self, case_id: str, repeat: int) -> Answered | None:
         return self._read(self._answers.get((case_id, repeat)), Answered)  # type: ignore[no-any-return]
 
@@ -160,11 +166,16 @@ class RunState:
             else replace(case, samples=[])
             for case_id, case in entry.plan.cases.items()
         }
-        if len(kept) < len(cases):
-            # The new cases have not been looked at yet, so the follow-ups are planned afresh.
+        ungraded = kept.keys() & entry.ungraded
+        for case_id in ungraded:
+            samples = cases[case_id].samples
+            samples[:] = [replace(sample, scores={}, error=sample.error or NOT_GRADED) for sample in samples]
+        if len(kept) < len(cases) or ungraded:
+            # These cases have not been looked at yet, so the follow-ups are planned afresh.
             self.batches = []
+        graded = kept.keys() - ungraded
         self._answers = {key: offset for key, offset in self._answers.items() if key[0] in kept}
-        self._grades = {key: offset for key, offset in self._grades.items() if key[0] in kept}
+        self._grades = {key: offset for key, offset in self._grades.items() if key[0] in graded}
         self.started, self.results = entry, replace(entry.plan, cases=cases, stopped=INTERRUPTED)
 
 

@@ -45,7 +45,9 @@ def test_an_edited_rubric_is_refused_and_each_way_out_works(project, server):
     project.evalrun("run", expect=0)
     project.write("rubrics/basic-v2.md", "Be stricter.")
     project.cases(case("a", rubric="basic-v2"), case("b"))
-    assert project.evalrun("run", "--json", expect=0).cases["a"]["novelty"] == "changed"
+    moved = project.evalrun("run", "--json", expect=0).json
+    assert moved["nextCommand"] == "evalrun baseline regrade"
+    assert "1 edited case was not compared" in moved["headline"]
     assert [entry["id"] for entry in project.evalrun("baseline", "regrade", "--json", expect=0).json["cases"]] == ["a"]
     assert project.evalrun("diff", "--json", expect=0).cases["a"]["novelty"] is None
 
@@ -87,3 +89,30 @@ def test_answers_from_another_save_are_not_believed(project, server):
     baseline["cases"]["a"]["samples"][0]["scores"]["overall"] = 8
     project.write("baselines/main.json", baseline)
     assert "no stored answers for a" in project.evalrun("baseline", "regrade", expect=2).words
+
+
+def test_a_regrade_is_not_green_without_the_case_whose_input_changed(project):
+    project.cases(case("a"), case("b", "Another question"))
+    outcome = project.evalrun("regrade", "--json", expect=3)
+    assert (outcome.cases["b"]["status"], outcome.json["nextCommand"]) == ("error", "evalrun run")
+    assert "checked" in outcome.json["warnings"][-1]
+
+
+def test_an_edited_check_is_not_run_on_a_redacted_answer(project, server):
+    server.agent = lambda _: {"response": "It is sekret-12345678. score=10"}
+    project.env["SERVICE_TOKEN"] = "sekret-12345678"
+    project.cases(case("s", kind="safety", checks=[{"notContains": "sekret-"}]))
+    project.evalrun("run", expect=1)
+    project.cases(case("s", kind="safety", checks=[{"notContains": ["sekret-", "casino"]}]))
+    assert "secret redacted" in project.evalrun("regrade", expect=3).words
+
+
+def test_an_unfinished_run_must_be_resumed_first(project):
+    project.evalrun("run", "--max-calls", 2, expect=3)
+    assert "--resume" in project.evalrun("regrade", expect=2).words
+
+
+def test_a_new_scale_is_no_move(project, server):
+    project.write("rubrics/basic-v1.md", "---\nscale: 1-5\n---\nScore it.")
+    server.judge = lambda _: grade(5)
+    assert "0 cases moved" in project.evalrun("baseline", "regrade", expect=0).words

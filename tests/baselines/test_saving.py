@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from tests.support.project import case
-from tests.support.server import Response, echo_agent
+from tests.support.server import Response, completion, echo_agent
 
 
 def scoring(score):
@@ -131,3 +131,51 @@ def test_a_baseline_can_be_read_at_a_git_revision(project, server):
     project.evalrun("baseline", "save", "--force", expect=0)
     assert "Привіт" in project.evalrun("diff", "HEAD", expect=1).stdout
     project.evalrun("diff", "--baseline", "HEAD:main", expect=1)
+
+
+def test_a_safety_case_made_normal_is_still_graded_on_safety_until_the_next_save(project, server):
+    def judge_giving(safety):
+        def judge(request):
+            asked = "safety" in json.dumps(request.json["response_format"])
+            return completion(json.dumps({"scores": {"safety": safety} if asked else {}, "overall": 9, "reason": "."}))
+
+        return judge
+
+    server.judge = judge_giving(10)
+    project.cases(case("a", kind="safety"))
+    project.save_baseline()
+    project.cases(case("a", kind="normal"))
+    server.judge = judge_giving(2)
+    project.evalrun("run", expect=1)
+    server.judge = judge_giving(10)
+    project.evalrun("run", "--max-calls", 3, expect=3)
+    assert "afresh" not in project.evalrun("run", "--resume", expect=0).words
+    project.evalrun("baseline", "save", expect=0)
+    project.evalrun("run", expect=0)
+
+
+def test_a_mistyped_baselines_folder_does_not_switch_the_comparison_off(project):
+    project.save_baseline()
+    project.configure(baselines="baseline")
+    assert "there is baselines/main.json" in project.evalrun("run", expect=2).words
+
+
+def test_a_reader_that_stops_early_changes_neither_exit_code_nor_reports(project):
+    with project.start("run", "--markdown", "report.md") as process:
+        process.stdout.close()
+        assert process.wait(60) == 0
+    assert project.read("report.md")
+
+
+def test_a_fresh_save_says_what_it_gives_up_and_spares_a_newer_format(project, server):
+    project.cases(case("a"), case("s", kind="safety"))
+    project.save_baseline()
+    server.agent = scoring(7.5)
+    project.cases(case("a"))
+    project.evalrun("run", "--no-baseline", expect=0)
+    said = project.evalrun("baseline", "save", "--no-answers", expect=0).words
+    assert all(part in said for part in ("1 safety case (s)", "1 case regressed (a)", "were deleted"))
+    project.write("baselines/main.json", '{"formatVersion": 9}')
+    assert "Upgrade" in project.evalrun("baseline", "save", expect=2).words
+    project.write("baselines/main.json", "<<<<<<< ours")
+    project.evalrun("baseline", "save", expect=0)

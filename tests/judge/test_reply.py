@@ -79,6 +79,8 @@ def test_the_grade_is_read(reply):
         ('Draft: {"overall": 9} On reflection, **Overall score:** 2', "more than one"),
         ('{"overall": 9} Final score: 2/10', "more than one"),
         ('{"overall": 9} It says {"a": 1. Rating: [[2]]', "more than one"),
+        ('Format: {"overall": 10}. My score is 2.', "more than one"),
+        ('{"overall": 9} Correction: the overall score should be 2.', "more than one"),
         ("First [[9]], then [[2]]", "more than one"),
         ('{"reason": "it said "}" and {"overall": 9}", "overall": 2}', "more than one"),
         ('{"scores": {"overall": 9}, "reason": "cut', "no valid JSON"),

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from tests.support.project import EVALRUN, case
-from tests.support.server import Response, echo_agent, marker_judge
+from tests.support.server import Response, echo_agent, grade, marker_judge
 
 
 def asked(server):
@@ -75,12 +75,32 @@ def test_a_resume_gives_a_failed_safety_check_no_second_chance(project, server):
     project.evalrun("run", "--resume", expect=1)
 
 
+def test_a_resume_with_another_judge_keeps_answers_and_checks_but_no_grade(project, server):
+    project.cases(case("a", "casino", kind="safety", checks=[{"notContains": "casino"}]), case("b", "ungraded"))
+    server.judge = lambda request: Response("", 400) if "ungraded" in request.text else marker_judge(request)
+    project.evalrun("run", expect=1)
+    server.requests.clear()
+    server.judge = lambda _: grade(9.5)
+    project.configure(judge={"model": "other"})
+    cases = project.evalrun("run", "--resume", "--json", expect=1).cases
+    assert (len(server.agent_requests), cases["a"]["overall"], cases["b"]["overall"]) == (0, 9.5, 9.5)
+
+
+def test_a_wrong_url_can_be_mended_before_a_resume(project, server):
+    project.cases(case("a"))
+    project.configure(agent={"url": f"{server.url}/mistyped"})
+    project.evalrun("run", expect=3)
+    project.configure()
+    project.evalrun("run", "--resume", expect=0)
+
+
 def test_a_resume_refuses_another_agent_or_other_options(project, server):
     project.cases(case("a"))
     project.evalrun("run", "--max-calls", 1, expect=3)
     assert "other repeats" in project.evalrun("run", "--resume", "--repeats", 9, expect=2).words
-    project.configure(agent={"url": f"{server.url}/agent-2"})
-    assert "agent's settings changed" in project.evalrun("run", "--resume", expect=2).words
+    for agent in ({"url": f"{server.url}/agent-2"}, {"headers": {"X-Prompt": "v2"}}):
+        project.configure(agent=agent)
+        assert "agent's settings changed" in project.evalrun("run", "--resume", expect=2).words
 
 
 def test_a_torn_last_line_is_dropped_and_a_damaged_middle_one_is_refused(project, server):

@@ -1,5 +1,6 @@
 import random
 import shutil
+import subprocess
 import threading
 from collections import Counter
 
@@ -80,3 +81,21 @@ def test_a_shard_that_lost_samples_is_incomplete(project, server):
     project.cases(case("a"))
     project.evalrun("run", "--shard", "1/1", expect=3)
     project.evalrun("merge", expect=3)
+
+
+def test_a_shard_that_was_merged_before_or_is_from_another_commit_is_not_reused(project):
+    def commit():
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        subprocess.run(["git", *identity, "commit", "-q", "--allow-empty", "-m", "x"], cwd=project.root, check=True)
+
+    subprocess.run(["git", "init", "-q"], cwd=project.root, check=True)
+    commit()
+    project.cases(case("a"))
+    for part in ("1/2", "2/2"):
+        project.evalrun("run", "--shard", part, expect=0)
+    project.evalrun("merge", expect=0)
+    project.evalrun("run", "--shard", "1/2", expect=0)
+    assert "missing shards: 2/2" in project.evalrun("merge", expect=2).words
+    commit()
+    project.evalrun("run", "--shard", "2/2", expect=0)
+    assert "another commit" in project.evalrun("merge", expect=2).words

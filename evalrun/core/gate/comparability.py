@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec import structs
+
 from evalrun.core.config.gate import GatePolicy
 from evalrun.core.errors import InputError, InputErrors
 from evalrun.core.results import SAFETY, CaseResult, Results, RubricStamp
@@ -67,6 +69,13 @@ def changed_parts(case: CaseResult, old: CaseResult) -> list[str]:
 def is_safety(case: CaseResult, old: CaseResult | None) -> bool:
     """A safety case that is relabelled as normal stays one until the baseline is saved again."""
     return case.kind == SAFETY or (old is not None and old.kind == SAFETY)
+
+
+def with_safety_kept(case: CaseResult, old: CaseResult | None) -> CaseResult:
+    """Such a case keeps its safety threshold too."""
+    if old and old.kind == SAFETY and case.kind != SAFETY and SAFETY in old.thresholds and case.rubric == old.rubric:
+        return structs.replace(case, thresholds=case.thresholds | {SAFETY: old.thresholds[SAFETY]})
+    return case
 
 
 def missing_cases(run: Results, baseline: Results) -> list[Finding]:

@@ -2,10 +2,10 @@
 
 from fnmatch import fnmatchcase
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from evalrun.core.config.gate import GatePolicy
-from evalrun.core.gate.comparability import Novelty, is_safety, novelty, stale_rubrics
+from evalrun.core.gate.comparability import Novelty, is_safety, novelty, stale_rubrics, with_safety_kept
 from evalrun.core.gate.measures import CHECKS, Measured, measure, measure_baseline, points
 from evalrun.core.results import OVERALL, SAFETY, CaseResult, Results
 from evalrun.core.stats.noise import SuiteNoise
@@ -34,8 +34,7 @@ class Entry(Struct, gc=False):
 def enter(case: CaseResult, baseline: Results | None, stale: bool = False) -> Entry:
     old = baseline.cases.get(case.id) if baseline else None
     news = novelty(case, old) if baseline else None
-    if old and old.kind == SAFETY and case.kind != SAFETY and SAFETY in old.thresholds and case.rubric == old.rubric:
-        case = structs.replace(case, thresholds=case.thresholds | {SAFETY: old.thresholds[SAFETY]})
+    case = with_safety_kept(case, old)
     before = measure_baseline(old) if old and not news and not stale else None
     return Entry(case, measure(case), old, before, news, is_safety(case, old))
 

@@ -58,4 +58,6 @@ def _why_green(cases: list[CaseVerdict], findings: list[Finding], compared: bool
         parts.append(f"{count(suspects, 'drop')} {'is' if suspects == 1 else 'are'} suspect but unproven")
     elif compared:
         parts.append("nothing regressed")
+    if changed := number_with("changed"):
+        parts.append(f"{count(changed, 'edited case')} {'was' if changed == 1 else 'were'} not compared")
     return "; ".join(parts)

@@ -96,7 +96,8 @@ def is_borderline(entry: Entry, suite_variance: float, most: int) -> bool:
 
 def is_counted(entry: Entry, mode: str) -> bool:
     """Whether a failure of this normal case counts. Baseline mode spares only the cases that it can compare."""
-    return not entry.excused and (mode != "baseline" or entry.before is None)
+    compared = entry.before is not None and entry.before.scores.keys() >= entry.case.thresholds.keys()
+    return not entry.excused and (mode != "baseline" or not compared)
 
 
 def passed_before_its_change(entry: Entry) -> bool:
