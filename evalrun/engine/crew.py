@@ -1,8 +1,10 @@
 """The agent, the checks and the judges that a set of cases needs."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from importlib import import_module
 
 from evalrun.agents.base import Agent
 from evalrun.core.case import Case
@@ -48,10 +50,15 @@ class Crew:
     def load_prices(self, *, required: bool) -> None:
         """Before the first call: loading the tables during one would add to its latency."""
         agent = self.project.config.agent
-        for endpoint in [*self.judges.members, *([agent] if self.agent and agent.model else [])]:
-            if not is_priced(endpoint) and required:
-                remedy = "Set `price: {input: …, output: …}` for it in the config, or use --max-calls."
-                raise InputError(f"--max-cost cannot be kept: the price of {endpoint.model} is unknown", remedy=remedy)
+        models = [*self.judges.members, *([agent] if self.agent and agent.model else [])]
+        with ThreadPoolExecutor(1) as beside:
+            if models:
+                # Half of this import is spent reading certificates, on another core.
+                beside.submit(import_module, "aiohttp")
+            unpriced = [endpoint.model for endpoint in models if not is_priced(endpoint)]
+        if unpriced and required:
+            remedy = "Set `price: {input: …, output: …}` for it in the config, or use --max-calls."
+            raise InputError(f"--max-cost cannot be kept: the price of {unpriced[0]} is unknown", remedy=remedy)
 
 
 def _prepare_cases(suite: Suite, cases: list[Case], agent: Agent | None, checker: Checker) -> None:

@@ -2,39 +2,70 @@
 
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from math import ceil
+from typing import Any, NamedTuple
 
-from evalrun.core.config.endpoint import ModelEndpoint
+from evalrun.core.config.endpoint import ModelEndpoint, Price
 from evalrun.core.transcript import Usage
 
 PER = 1_000_000
+# Listed prices step up at whole thousands of input tokens.
+STEP = 1000
+
+
+class Rates(NamedTuple):
+    """US dollars for one token of each sort, and for the request itself."""
+
+    input: float
+    cached: float
+    cache_write: float
+    output: float
+    request: float = 0.0
 
 
 def cost_of(usage: Usage, endpoint: ModelEndpoint) -> float | None:
     """US dollars, or None if the tokens or the price are unknown."""
     if not (usage.input_tokens or usage.output_tokens):
         return None
-    cached = min(usage.cached_tokens, usage.input_tokens)
-    if price := endpoint.price:
-        cached_price = price.input if price.cached_input is None else price.cached_input
-        fresh = usage.input_tokens - cached
-        return (fresh * price.input + cached * cached_price + usage.output_tokens * price.output) / PER
-    listed = _listed_price(usage.model, endpoint.base_url) or _listed_price(endpoint.model, endpoint.base_url)
-    if listed is None:
+    # Tiers go by the size of one request, and a tool loop or a re-asked judge makes several.
+    size = STEP * max(1, ceil(usage.input_tokens / max(1, usage.calls - usage.retries) / STEP))
+    own = endpoint.price
+    rates = _own_rates(own) if own else _listed_rates(usage.model, endpoint.model, endpoint.base_url, size)
+    if rates is None:
         return None
-    from genai_prices import Usage as Tokens
-
-    tokens = Tokens(
-        input_tokens=usage.input_tokens,
-        cache_read_tokens=cached,
-        cache_write_tokens=min(usage.cache_write_tokens, usage.input_tokens - cached),
-        output_tokens=usage.output_tokens,
-    )
-    return float(listed.calc_price(tokens)["total_price"])
+    cached = min(usage.cached_tokens, usage.input_tokens)
+    written = min(usage.cache_write_tokens, usage.input_tokens - cached)
+    amounts = usage.input_tokens - cached - written, cached, written, usage.output_tokens, 1
+    return round(sum(amount * rate for amount, rate in zip(amounts, rates, strict=True)), 12)
 
 
 def is_priced(endpoint: ModelEndpoint) -> bool:
     return bool(endpoint.price or _listed_price(endpoint.model, endpoint.base_url))
+
+
+def _own_rates(price: Price) -> Rates:
+    cached = price.input if price.cached_input is None else price.cached_input
+    return Rates(price.input / PER, cached / PER, price.input / PER, price.output / PER)
+
+
+@cache
+def _listed_rates(reported: str, configured: str | None, base_url: str | None, size: int) -> Rates | None:
+    """Asking the library for every call would take an eighth of a run's CPU."""
+    if (listed := _listed_price(reported, base_url) or _listed_price(configured, base_url)) is None:
+        return None
+    from genai_prices import Usage as Tokens
+
+    def price(**tokens: int) -> float:
+        return float(listed.calc_price(Tokens(**tokens))["total_price"])
+
+    request, fresh = price(input_tokens=0), price(input_tokens=size)
+    return Rates(
+        (fresh - request) / size,
+        (price(input_tokens=size, cache_read_tokens=size) - request) / size,
+        (price(input_tokens=size, cache_write_tokens=size) - request) / size,
+        (price(input_tokens=size, output_tokens=size) - fresh) / size,
+        request,
+    )
 
 
 @cache

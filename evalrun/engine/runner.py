@@ -1,6 +1,7 @@
 """Fills a journal: the planned samples, then the gate's follow-ups, until all are taken or the run must stop."""
 
 import asyncio
+import gc
 import signal
 import time
 from collections.abc import Callable, Coroutine, Iterator
@@ -67,6 +68,8 @@ def execute(
             await _Run(crew, journal, baseline.results if baseline else None, controls).finish()
             return journal.state
 
+    # The modules and the suite live to the end, so the collector need never look at them.
+    gc.freeze()
     return _until_signal(run())
 
 

@@ -251,7 +251,11 @@ class Channel:
         if cookies is not None and "set-cookie" in response.headers:
             cookies.extract_cookies(response)
         reply = Reply(
-            response.status_code, response.headers, chunks, time.monotonic() - started, response.encoding or ""
+            response.status_code,
+            response.headers,
+            chunks,
+            time.monotonic() - started,
+            _encoding(response.headers.get("content-type", "")),
         )
         if self._network.on_reply:
             self._network.on_reply(request, reply)
@@ -280,6 +284,11 @@ class Channel:
         if isinstance(cause, ClientConnectorError):
             return Unreachable(f"cannot reach {where}: {cause.strerror or detail}", retryable=True)
         return CallError(f"the connection to {where} broke: {detail}", retryable=not isinstance(error, ValueError))
+
+
+@lru_cache(maxsize=64)
+def _encoding(content_type: str) -> str:
+    return httpx.Response(200, headers={b"content-type": content_type.encode()}).encoding or ""
 
 
 def _status(error: BaseException | None) -> int | None:
