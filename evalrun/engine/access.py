@@ -1,16 +1,32 @@
 """Opens the way to the agent and the judge."""
 
+import sys
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 
 from evalrun.suite.project import Project
 from evalrun.transport.channel import Network
 from evalrun.transport.redaction import Redactor
 
+# The most that macOS grants, and room for agent and judge at the highest concurrency.
+OPEN_FILES = 10_240
+
 
 @asynccontextmanager
 async def open_network(project: Project) -> AsyncIterator[Network]:
+    _allow_many_connections()
     concurrency = project.config.concurrency
     network = Network(project.root, Redactor(project.secrets), None if concurrency == "auto" else concurrency)
     async with aclosing(network):
         yield network
+
+
+def _allow_many_connections() -> None:
+    """macOS starts a process with room for 256 open files, which is fewer than a run may keep open."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < OPEN_FILES:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < OPEN_FILES else OPEN_FILES, hard))

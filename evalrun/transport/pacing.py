@@ -7,7 +7,7 @@ from evalrun.core.config.endpoint import Limits
 from evalrun.transport.rate import Rate
 from evalrun.transport.window import Ticket, Window
 
-AUTO_CEILING = 128
+AUTO_CEILING = 192
 
 
 def _now() -> float:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from math import inf
 
+FIRST_WINDOW = 2
 # The window multiplies by at most this in a round trip.
-GROWTH = 8
+GROWTH = 16
 # Latency of this many times an idle server's means a queue, and more requests would only lengthen it.
 QUEUEING = 2.5
 # Shares of the way from the fastest reply to the timeout: growth aims under the first, and the second forces a retreat.
@@ -21,7 +22,7 @@ class Ticket:
 
 
 class Window:
-    """Starts at one request, and multiplies with each round trip for as long as that is safe.
+    """Starts with two requests, and multiplies with each round trip for as long as that is safe.
 
     On a server that is already at its limit, latency grows in step with the window. So the window grows by no more
     than the factor by which latency may: a server with one slot is never sent more than it can finish in time.
@@ -29,7 +30,7 @@ class Window:
 
     def __init__(self, ceiling: int, timeout: float, *, adaptive: bool):
         self._ceiling, self._timeout, self._adaptive = ceiling, timeout, adaptive
-        self.size: float = 1 if adaptive else ceiling
+        self.size: float = min(FIRST_WINDOW, ceiling) if adaptive else ceiling
         self.finished = 0
         self._fastest, self._idle, self._recent = inf, 0.0, 0.0
         self._cut_at = self._newest_served = -inf
@@ -47,7 +48,9 @@ class Window:
         latency = max(now - ticket.sent_at, 1e-4)
         self._fastest = min(self._fastest, latency)
         self._recent += (latency - self._recent) / min(self.finished, 3)
-        if ticket.in_flight == 1:
+        if self.finished == 1:
+            self.size = 1  # the first window was a guess, and there is something to go by now
+        if ticket.in_flight == 1 or self.finished == 1:
             self._idle = max(latency, (self._idle + latency) / 2)
         # Agent and judge may share a server, so each makes room when the other is in trouble.
         if self.strained or others_strained or self._recent > QUEUEING * self._idle:

@@ -10,9 +10,10 @@ from pathlib import Path
 from evalrun.core.config.endpoint import Endpoint, JudgeModel
 from evalrun.core.transcript import Usage
 from evalrun.transport.channel import Network
+from evalrun.transport.pacing import AUTO_CEILING
 from evalrun.transport.redaction import Redactor
 
-WORKERS = 256
+WORKERS = 2 * AUTO_CEILING
 
 
 class JumpingLoop(asyncio.SelectorEventLoop):

@@ -1,5 +1,6 @@
 import pytest
 
+from evalrun.transport.pacing import AUTO_CEILING
 from tests.network.simulated import simulate
 
 
@@ -30,7 +31,7 @@ def test_a_few_slots_are_all_used():
 def test_a_large_provider_is_not_crawled_through(agent, judge, spread, round_trips):
     run = simulate(agent=agent, judge=judge, spread=spread, samples=200)
     assert run.seconds < round_trips * (agent + judge)
-    assert run.peak <= 256
+    assert run.peak <= 2 * AUTO_CEILING
 
 
 def test_quick_refusals_at_the_start_do_not_hold_the_window_down():
@@ -44,4 +45,4 @@ def test_one_slot_that_is_slow_and_uneven_seldom_times_out(seed):
 
 def test_one_slot_that_turns_fifty_times_slower_loses_no_sample():
     run = simulate(agent=3, judge=3, spread=0.3, slots=1, samples=80, quick_first=24)
-    assert 0 < run.timeouts < 80
+    assert run.timeouts < 10

@@ -6,6 +6,7 @@ import json
 import resource
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -77,3 +78,12 @@ def test_answers_do_not_pile_up_in_memory(project, server):
     project.cases(*(case(f"c{n}", rubric=None, checks=[{"contains": "word"}]) for n in range(220)))
     capped(project, "run", "--repeats", "1", "--concurrency", "4", expect=0)
     capped(project, "runs", "prune", "--keep", "0", expect=0)
+
+
+def test_a_low_limit_on_open_files_is_raised(project, server):
+    everyone = threading.Barrier(100, timeout=60)
+    server.agent = lambda _: {"response": f"ok {everyone.wait()}"}
+    project.configure(agent={"retries": 0}, concurrency=100, repeats=100, maxRepeats=100)
+    project.cases(case("a", rubric=None, checks=[{"contains": "ok"}]))
+    command = ["sh", "-c", 'ulimit -S -n 64 && exec "$0" run', EVALRUN]
+    assert subprocess.run(command, cwd=project.root, env=project.env, capture_output=True).returncode == 0
