@@ -98,9 +98,9 @@ def merge_shards(
 
 
 def _copy(shard: RunState, journal: Journal) -> None:
-    for case in shard.results.cases.values():
-        for sample in case.samples:
-            for entry in (shard.answer(case.id, sample.repeat), shard.grade(case.id, sample.repeat)):
+    for case_id in shard.results.cases:
+        for sample, answer, grade in shard.entries(case_id):
+            for entry in (answer, grade):
                 if entry:
                     journal.append(replace(entry, sample=sample))
     for warning in shard.warnings:

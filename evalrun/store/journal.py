@@ -5,9 +5,10 @@ memory; texts are read back by their offset when a report asks.
 """
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -84,6 +85,7 @@ class _Versioned(Record):
 
 
 Entry = Started | Planned | Answered | Settled | Warned | Ended
+E = TypeVar("E", Answered, Settled)
 _encode = msgspec.json.Encoder().encode
 # Skipping the texts makes a replay several times faster.
 _decode_numbers = msgspec.json.Decoder(Started | Planned | _AnsweredNumbers | _SettledNumbers | Warned | Ended).decode
@@ -126,30 +128,36 @@ class RunState:
         return bool(self._answers)
 
     def answer(self, case_id: str, repeat: int) -> Answered | None:
-        return self._read(self._answers.get((case_id, repeat)), Answered)  # type: ignore[no-any-return]
+        if (case_id, repeat) not in self._answers:
+            return None
+        with self.file.open("rb") as file:
+            return self._read(file, self._answers[case_id, repeat], Answered)
 
-    def grade(self, case_id: str, repeat: int) -> Settled | None:
-        return self._read(self._grades.get((case_id, repeat)), Settled)  # type: ignore[no-any-return]
+    def entries(self, case_id: str) -> Iterator[tuple[Sample, Answered | None, Settled | None]]:
+        """Each sample of the case, with the lines that hold its texts."""
+        with self.file.open("rb") as file:
+            for sample in self.results.cases[case_id].samples if case_id in self.results.cases else ():
+                answer, grade = (offsets.get((case_id, sample.repeat)) for offsets in (self._answers, self._grades))
+                yield sample, self._read(file, answer, Answered), self._read(file, grade, Settled)
 
     def evidence(self, case_id: str) -> list[Evidence]:
         found = []
-        for sample in self.results.cases[case_id].samples if case_id in self.results.cases else ():
+        for sample, answer, grade in self.entries(case_id):
             found.append(evidence := Evidence(sample.repeat))
-            if answer := self.answer(case_id, sample.repeat):
+            if answer:
                 evidence.transcript, evidence.failures = answer.transcript, answer.failures
-            if grade := self.grade(case_id, sample.repeat):
+            if grade:
                 evidence.reason, evidence.judge_calls = grade.reason, grade.judge_calls
         return found
 
-    def _read(self, offset: int | None, kind: type[Entry]) -> Any:
+    def _read(self, file: BinaryIO, offset: int | None, kind: type[E]) -> E | None:
         if offset is None:
             return None
-        with self.file.open("rb") as file:
-            file.seek(offset)
-            try:
-                return msgspec.json.decode(file.readline(), type=kind)
-            except (msgspec.DecodeError, UnicodeDecodeError) as error:
-                raise _damaged(self.file, None, error) from None
+        file.seek(offset)
+        try:
+            return msgspec.json.decode(file.readline(), type=kind)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise _damaged(self.file, None, error) from None
 
     def _put(self, case_id: str, sample: Sample) -> None:
         samples = self.results.cases[case_id].samples
