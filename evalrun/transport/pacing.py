@@ -62,7 +62,7 @@ class Pacer:
 
     def succeeded(self, ticket: Ticket) -> None:
         others = (pacer for pacer in self._slots.pacers if pacer is not self and pacer._in_flight)
-        self.window.succeeded(ticket, _now(), others_strained=any(pacer.window.strained for pacer in others))
+        self.window.succeeded(ticket, _now(), others_crowded=any(pacer.window.crowded for pacer in others))
 
     def timed_out(self, ticket: Ticket) -> None:
         if self.window.overtaken(ticket):
@@ -101,7 +101,8 @@ class Pacer:
         self._in_flight += 1
         self._slots.taken += 1
         self.rate.sent(now, tokens)
-        turn.set_result(Ticket(now, self._in_flight, self.window.finished))
+        alone = self._in_flight == 1 and all(pacer._in_flight <= 1 for pacer in self._slots.pacers)
+        turn.set_result(Ticket(now, self._in_flight, self.window.finished, alone))
 
     def _wake(self) -> None:
         self._timer = None

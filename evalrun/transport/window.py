@@ -8,6 +8,8 @@ FIRST_WINDOW = 2
 GROWTH = 16
 # Latency of this many times an idle server's means a queue, and more requests would only lengthen it.
 QUEUEING = 2.5
+# At this many times it is no chance: the server has shown its limit, and growth aims no higher than a short queue.
+SATURATED = 5
 # Shares of the way from the fastest reply to the timeout: growth aims under the first, and the second forces a retreat.
 COMFORTABLE, STRAINED = 1 / 3, 1 / 2
 
@@ -19,6 +21,7 @@ class Ticket:
     sent_at: float
     in_flight: int  # with this one
     finished_before: int
+    alone: bool  # no endpoint had more than one request out
 
 
 class Window:
@@ -34,13 +37,13 @@ class Window:
         self.finished = 0
         self._fastest, self._idle, self._recent = inf, 0.0, 0.0
         self._cut_at = self._newest_served = -inf
-        self._probing = True
+        self._probing, self._saturated = True, False
 
     @property
-    def strained(self) -> bool:
-        return self._recent > self._latency_at(STRAINED)
+    def crowded(self) -> bool:
+        return self._recent > min(QUEUEING * self._idle, self._latency_at(STRAINED))
 
-    def succeeded(self, ticket: Ticket, now: float, *, others_strained: bool) -> None:
+    def succeeded(self, ticket: Ticket, now: float, *, others_crowded: bool) -> None:
         self.finished += 1
         self._newest_served = max(self._newest_served, ticket.sent_at)
         if not self._adaptive:
@@ -50,10 +53,12 @@ class Window:
         self._recent += (latency - self._recent) / min(self.finished, 3)
         if self.finished == 1:
             self.size = 1  # the first window was a guess, and there is something to go by now
-        if ticket.in_flight == 1 or self.finished == 1:
+        if ticket.alone or self.finished == 1:
+            self._saturated &= latency < SATURATED * self._idle
             self._idle = max(latency, (self._idle + latency) / 2)
+        self._saturated |= self._recent > SATURATED * self._idle
         # Agent and judge may share a server, so each makes room when the other is in trouble.
-        if self.strained or others_strained or self._recent > QUEUEING * self._idle:
+        if self.crowded or others_crowded:
             self.size = max(1.0, self.size - 0.5)
         elif (bearable := self._bearable(ticket, max(latency, self._recent))) > self.size:
             grown = bearable if self._cut_at == -inf else self.size + self.size**-0.5
@@ -78,7 +83,7 @@ class Window:
         served = min(ticket.in_flight, 2 * (self.finished - ticket.finished_before))
         # A latency from few requests is a poor guide, and is trusted with less of the timeout.
         trusted = comfortable * served / (served + 1)
-        multiplied = served * min(GROWTH * self._idle, trusted) / latency
+        multiplied = served * min((QUEUEING if self._saturated else GROWTH) * self._idle, trusted) / latency
         # That leaves no room for a server that is slow but parallel; its latency shows that nothing waits.
         nothing_waits = self._probing and latency < min(comfortable, 1.8 * self._fastest)
         return max(min(multiplied, GROWTH * served), ticket.in_flight + nothing_waits)

@@ -56,7 +56,7 @@ class Server:
 class Measured:
     seconds: float
     timeouts: int
-    peak: int
+    crowds: list  # the requests in flight as each one arrived
     work: float  # the service time of all calls
 
 
@@ -66,7 +66,7 @@ def simulate(*, agent, judge, slots=10_000, spread=0.0, samples=200, quick_first
     `jumpers` is the share of requests that go to the front of the queue.
     """
     rng, usage = random.Random(seed), Usage()
-    measured, in_flight = Measured(0, 0, 0, 0), set()
+    measured, in_flight = Measured(0, 0, [], 0), set()
 
     async def main():
         server, network = Server(slots), Network(Path(), Redactor([]))
@@ -74,7 +74,7 @@ def simulate(*, agent, judge, slots=10_000, spread=0.0, samples=200, quick_first
 
         async def serve(seconds):
             in_flight.add(token := object())
-            measured.peak = max(measured.peak, len(in_flight))
+            measured.crowds.append(len(in_flight))
             try:
                 async with server.slot(jump=rng.random() < jumpers):
                     await asyncio.sleep(seconds)

@@ -14,6 +14,11 @@ def test_one_slot_shared_by_agent_and_judge_is_kept_busy_without_a_timeout(agent
     assert run.seconds < 1.01 * run.work
 
 
+@pytest.mark.parametrize("seconds", [0.05, 0.5, 2])
+def test_the_queue_at_one_slot_settles_short(seconds):
+    assert max(simulate(agent=seconds, judge=seconds, slots=1).crowds[100:300]) <= 8
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_reply_that_jumped_the_queue_is_no_sign_of_room(seed):
     assert simulate(agent=1, judge=1, slots=1, samples=120, jumpers=0.2, seed=seed).timeouts == 0
@@ -31,7 +36,7 @@ def test_a_few_slots_are_all_used():
 def test_a_large_provider_is_not_crawled_through(agent, judge, spread, round_trips):
     run = simulate(agent=agent, judge=judge, spread=spread, samples=200)
     assert run.seconds < round_trips * (agent + judge)
-    assert run.peak <= 2 * AUTO_CEILING
+    assert max(run.crowds) <= 2 * AUTO_CEILING
 
 
 def test_quick_refusals_at_the_start_do_not_hold_the_window_down():
