@@ -23,5 +23,4 @@ jobs:
       - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
-      - run: python -m pip install uv
       - run: .ci/run

@@ -26,16 +26,16 @@ def measure(root, size, url):
     write_table(root / "questions.csv", size)
     yield "--help", timed(root, "--help")
     yield "validate", timed(root, "validate")
-    yield "run, 3 repeats", timed(root, "run")
+    yield "`run`, 3 repeats", timed(root, "run")
     yield "baseline save", timed(root, "baseline", "save", "--label", "1.0")
     for release in ("1.1", "1.2"):
         timed(root, "baseline", "save", "--label", release)
-    yield "history, 3 releases", timed(root, "history")
+    yield "`history`, 3 releases", timed(root, "history")
     for shard in range(1, SHARDS + 1):
         timed(root, "run", "--repeats", 1, "--shard", f"{shard}/{SHARDS}")
-    yield f"merge, {SHARDS} shards", timed(root, "merge")
+    yield f"`merge`, {SHARDS} shards", timed(root, "merge")
     httpx.get(f"{url}/break", trust_env=False)
-    yield "run, red, 1 repeat", timed(root, "run", "--repeats", 1, expect=1)
+    yield "`run`, 1 repeat, red", timed(root, "run", "--repeats", 1, expect=1)
     yield "diff", timed(root, "diff", expect=1)
     yield "show", timed(root, "show", "case-1")
     yield "report --json", timed(root, "report", "--json", expect=1)
@@ -43,7 +43,7 @@ def measure(root, size, url):
         yield f"report --{form}", timed(root, "report", f"--{form}", f"report.{form}", expect=1)
     yield "compare", timed(root, "compare", "main", "latest")
     yield "regrade", timed(root, "regrade", expect=1)
-    yield "import, CSV", timed(root, "import", "questions.csv", "--rubric", "support-v1")
+    yield "`import`, CSV", timed(root, "import", "questions.csv", "--rubric", "support-v1")
 
 
 def main(sizes):
@@ -56,7 +56,7 @@ def main(sizes):
     print("| Command |", " | ".join(f"{size:,} cases" for size in sizes), "|")
     print("|---" * (len(sizes) + 1) + "|")
     for name, cells in table.items():
-        print(f"| `{name}` |", " | ".join(cells), "|")
+        print(f"| {name if name.startswith('`') else f'`{name}`'} |", " | ".join(cells), "|")
 
 
 if __name__ == "__main__":
