@@ -59,7 +59,8 @@ def regrade_baseline(project: Project, name: str, controls: Controls) -> Regrade
     suite, old = load_suite(project), read_baseline(file)
     started, left_out = _plan(project, suite, source_of(old), RunOptions())
     plan = started.plan
-    plan.cases = {key: case for key, case in plan.cases.items() if key not in left_out}
+    for key in left_out:
+        plan.cases.pop(key, None)
     stale = {key: case for key, case in plan.cases.items() if _grader(plan, key) != _grader(old.results, key)}
     plan.cases = stale or {key: case for key, case in plan.cases.items() if case.rubric}
     if lacking := [

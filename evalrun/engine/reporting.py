@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 
 from evalrun.core.config.gate import GatePolicy
 from evalrun.core.gate.comparability import ensure_comparable
@@ -16,11 +15,15 @@ from evalrun.store.journal import RunState
 from evalrun.store.runs import RunSummary, held_to, write_summary
 from evalrun.suite.project import Project
 
-_DIFF = "evalrun diff"
-
 
 def build_report(
-    project: Project, after: Source, before: Source | None, policy: GatePolicy, warnings: Sequence[str] = ()
+    project: Project,
+    after: Source,
+    before: Source | None,
+    policy: GatePolicy,
+    warnings: Sequence[str] = (),
+    *,
+    is_diff: bool = False,
 ) -> Report:
     baseline = before.results if before else None
     if baseline:
@@ -38,7 +41,7 @@ def build_report(
         seconds=(after.run.seconds or None) if after.run else None,
         warnings=list(dict.fromkeys([*(after.run.warnings if after.run else ()), *warnings])),
         gate_changes=_gate_changes(project, before),
-        next_command=_next_command(verdict, after, before),
+        next_command=_next_command(verdict, after, before, is_diff),
     )
 
 
@@ -56,8 +59,7 @@ def report_of_diff(project: Project, before: str | None, after: str | None) -> R
         old = open_source(project, before)
     else:
         old = source_of(open_baseline(project, (new.run and new.run.started.options.baseline) or MAIN))
-    report = build_report(project, new, old, project.config.gate)
-    return replace(report, next_command=_show_worst(report.verdict)) if report.next_command == _DIFF else report
+    return build_report(project, new, old, project.config.gate, is_diff=True)
 
 
 def conclude(project: Project, run: RunState, warnings: Sequence[str] = ()) -> Report:
@@ -77,24 +79,20 @@ def _gate_changes(project: Project, before: Source | None) -> list[str]:
     return gate_changes(project, before.results.name if before and named else MAIN)
 
 
-def _next_command(verdict: Verdict, after: Source, before: Source | None) -> str:
+def _next_command(verdict: Verdict, after: Source, before: Source | None, is_diff: bool) -> str:
     if verdict.outcome == "incomplete":
         return "evalrun run" if _lacks_answers(after) else "evalrun run --resume"
     if verdict.outcome == "pending":
         return "evalrun merge FOLDER"
     if verdict.outcome == "red":
-        if before and after.run and not before.run and before.results.name == MAIN:
-            return _DIFF
-        return _show_worst(verdict)
+        if not is_diff and before and after.run and not before.run and before.results.name == MAIN:
+            return "evalrun diff"
+        return f"evalrun show {shlex.quote(verdict.cases[0].id)}" if verdict.cases else ""
     if before and after.run and not before.run and _has_new_rubric(after.results, before.results):
         # Saving would accept, unseen, whatever the agent lost since the baseline.
         return "evalrun baseline regrade" + ("" if before.results.name == MAIN else f" {before.results.name}")
     unsaved = before is None or any(case.novelty or case.status == "improved" for case in verdict.cases)
     return "evalrun baseline save" if after.run and unsaved else ""
-
-
-def _show_worst(verdict: Verdict) -> str:
-    return f"evalrun show {shlex.quote(verdict.cases[0].id)}" if verdict.cases else ""
 
 
 def _lacks_answers(source: Source) -> bool:

@@ -41,7 +41,9 @@ def find_case_files(top: Path, rubric_dirs: list[Path], passed_over: list[Path] 
         folders[:] = sorted(inner for inner in folders if not inner.startswith((".", "__", "node_modules")))
         found += (Path(name, file) for file in sorted(files) if _holds_cases(file.lower()))
         if passed_over is not None:
-            paths = (Path(name, file) for file in sorted(files) if not file.startswith("."))
+            paths = (
+                Path(name, file) for file in sorted(files) if not (file.startswith(".") or _holds_cases(file.lower()))
+            )
             passed_over += (path for path in paths if _NEAR_MISS.search(path.name) or not path.exists())
     return found
 

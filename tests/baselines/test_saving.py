@@ -154,6 +154,13 @@ def test_a_safety_case_made_normal_is_still_graded_on_safety_until_the_next_save
     project.evalrun("run", expect=0)
 
 
+def test_a_red_run_points_to_diff_and_diff_points_onward(project, server):
+    project.save_baseline()
+    server.agent = scoring(2)
+    assert project.evalrun("run", "--json", expect=1).json["nextCommand"] == "evalrun diff"
+    assert project.evalrun("diff", "--json", expect=1).json["nextCommand"] == "evalrun show a"
+
+
 def test_a_mistyped_baselines_folder_does_not_switch_the_comparison_off(project):
     project.save_baseline()
     project.configure(baselines="baseline")

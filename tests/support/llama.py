@@ -2,12 +2,13 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
 
 import httpx
+
+from tests.support.server import free_port
 
 START_SECONDS = 180
 
@@ -18,8 +19,7 @@ def llama_server():
     program, model = shutil.which("llama-server"), os.environ.get("EVALRUN_TEST_MODEL")
     assert program, "llama-server is not on PATH"
     assert model, "set EVALRUN_TEST_MODEL to a small GGUF model"
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     command = [program, "-m", model, "--host", "127.0.0.1", "--port", str(port), "-c", "8192", "-np", "2", "-t", "1"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
